@@ -1,0 +1,1 @@
+"""What users call: HTTP, the client and the client commands."""

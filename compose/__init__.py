@@ -1,0 +1,1 @@
+"""The parts put together: wiring, the command line and the local stack."""

@@ -1,0 +1,1 @@
+"""The local stack: real Kafka, real PostgreSQL and the service, run from one data folder."""

@@ -1,0 +1,1 @@
+"""Forebay: event-sourced file ingestion into PostgreSQL."""

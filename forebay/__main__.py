@@ -1,0 +1,3 @@
+from forebay.compose.main import main
+
+main()

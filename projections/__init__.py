@@ -1,0 +1,1 @@
+"""All that lives in PostgreSQL: dataset tables, the ledger and the history."""

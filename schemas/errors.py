@@ -1,0 +1,55 @@
+"""Errors with stable codes. Each message gives the facts and the next step."""
+
+from msgspec import Struct
+
+
+class Failure(Struct, frozen=True):
+    """An error as it is stored and sent."""
+
+    code: str
+    message: str
+
+
+class ForebayError(Exception):
+    """A final fault: trying again changes nothing."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.code, self.message)
+
+
+class UsageError(ForebayError):
+    """The request or the settings are wrong."""
+
+
+class NotFoundError(ForebayError):
+    pass
+
+
+class RefusedError(ForebayError):
+    """The request is well formed, but the dataset's state forbids it."""
+
+
+class LimitError(ForebayError):
+    """The request is larger than a setting allows."""
+
+
+class AcquisitionError(ForebayError):
+    """The file's bytes cannot be had: a cut-off archive, a wrong password."""
+
+
+class FileError(ForebayError):
+    """The file cannot be read as a table of this dataset. The message may quote its data."""
+
+
+class LoadError(ForebayError):
+    """PostgreSQL will not take the change."""
+
+
+class UnavailableError(Exception):
+    """A passing fault: Kafka or PostgreSQL cannot serve just now."""

@@ -1,0 +1,81 @@
+"""Settings. Each field `name` is read from the variable FOREBAY_NAME."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from forebay.schemas.errors import UsageError
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+Positive = Annotated[int, Meta(gt=0)]
+SchemaName = Annotated[str, Meta(pattern=r"^[a-z_][a-z0-9_]{0,62}\Z")]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    # Clients
+    url: str | None = None
+    token: str | None = None
+
+    # The local stack
+    data_dir: str | None = None
+    cache_dir: str | None = None
+
+    # The API
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(gt=0, lt=65536)] | None = None
+    upload_idle_seconds: Annotated[float, Meta(gt=0)] = 60
+
+    # PostgreSQL
+    postgres_dsn: str | None = None
+    data_schema: SchemaName = "data"
+    system_schema: SchemaName = "forebay"
+
+    # Kafka
+    kafka_bootstrap_servers: str | None = None
+    kafka_security_protocol: Literal["PLAINTEXT", "SASL_PLAINTEXT"] = "PLAINTEXT"
+    kafka_username: str | None = None
+    kafka_password: str | None = None
+    topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}\Z")] = "forebay"
+    consumer_group: str = "forebay"
+    partitions: Positive = 8
+    replication: Positive = 3
+    min_in_sync: Positive = 2
+    worker_name: str | None = None
+
+    # Limits
+    max_upload_bytes: Positive = 50 * GIB
+    max_record_bytes: Positive = 16 * MIB
+    max_columns: Annotated[int, Meta(gt=0, le=1598)] = 1598
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> Self:
+        given = {
+            name: value
+            for name in cls.__struct_fields__
+            if (value := environment.get(variable(name)))
+        }
+        for name, value in given.items():
+            try:
+                msgspec.convert({name: value}, cls, strict=False)
+            except msgspec.ValidationError as error:
+                reason = str(error).partition(" - at ")[0]
+                raise UsageError("invalid_setting", f"{variable(name)}: {reason}.") from None
+        return msgspec.convert(given, cls, strict=False)
+
+    def require(self, name: str) -> str:
+        if value := getattr(self, name):
+            return str(value)
+        raise UsageError(
+            "missing_setting",
+            f"Set {variable(name)}, or run `forebay up` for a local Kafka and PostgreSQL.",
+        )
+
+
+def variable(name: str) -> str:
+    return f"FOREBAY_{name.upper()}"

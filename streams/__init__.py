@@ -1,0 +1,1 @@
+"""The Kafka log and the Faust agents that turn uploads into loads."""

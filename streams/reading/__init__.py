@@ -1,0 +1,1 @@
+"""Bytes to Arrow batches of text. No Kafka, no SQL."""

@@ -1,0 +1,1 @@
+"""Arrow text to typed good rows plus rejects. No Kafka, no SQL."""
