@@ -1,0 +1,50 @@
+"""Progress, on stderr."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def say(message: str) -> None:
+    # After SIGHUP the terminal is gone, and the stack must still be stopped.
+    with suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yield the function that counts one more step as done."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    say(title)
+    console = Console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=total)
+
+        def advance() -> None:
+            bar.advance(task)
+            done = int(bar.tasks[0].completed)
+            if not console.is_terminal and (done % 10 == 0 or done == total):
+                say(f"  {done} of {total}")
+
+        yield advance
+
+
+@contextmanager
+def exclusive(lock_file: Path, *, waiting_for: str) -> Iterator[None]:
+    """Hold a lock among commands, and say so if that means waiting."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say(f"Waiting for another command that is {waiting_for}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
