@@ -18,14 +18,11 @@ def up(detach: bool) -> None:
     stack = _stack()
     with interruptible():
         stack.start()
-        ready = f"Forebay is ready at {_info(stack).url}"
         if detach:
-            click.echo(ready)
-            say("`forebay info` shows the token and addresses. `forebay down` stops it.")
+            _announce(stack, stopped_by="`forebay down`")
             return
         try:
-            click.echo(ready)
-            say("`forebay info` shows the token and addresses. Ctrl-C stops it.")
+            _announce(stack, stopped_by="Ctrl-C")
             stack.watch()
             say("The local stack was stopped by another command.")
         except KeyboardInterrupt:
@@ -65,6 +62,11 @@ def info(as_json: bool) -> None:
     }
     for label, value in rows.items():
         click.echo(f"{label:<12}{value}")
+
+
+def _announce(stack: LocalStack, *, stopped_by: str) -> None:
+    click.echo(f"Forebay is ready at {_info(stack).url}")
+    say(f"`forebay info` shows the token and addresses. {stopped_by} stops it.")
 
 
 def _stack() -> LocalStack:

@@ -1,33 +1,33 @@
 """Programs that the machine lacks, installed from conda-forge into the cache."""
 
-import os
 import shutil
 from pathlib import Path
 
-from forebay.compose.local.progress import exclusive, progress_bar, say
+from forebay.compose.local.locks import filling_cache
+from forebay.compose.local.progress import progress_bar, say
 from forebay.schemas.errors import ForebayError
 
 
-def installed(package: str, cache: Path) -> list[Path]:
-    """The prefixes of the package's finished installs."""
-    return [receipt.parent for receipt in sorted(cache.glob(f"{package}-*/.installed"))]
-
-
 def install(package: str, major: int, cache: Path, *, needed: str) -> Path:
-    """Install a package unless that is done, and return its prefix."""
+    """Install a package unless that is done, and return the folder of its programs."""
+    prefix = cache / f"{package}-{major}"
+    # A prefix has its own path built in, so it is filled in place and marked at the end.
+    receipt = prefix / ".installed"
+    if not receipt.exists():
+        with filling_cache(cache):
+            if not receipt.exists():
+                _install_afresh(f"{package} {major}", prefix, needed)
+                receipt.touch()
+    return prefix / "bin"
+
+
+def _install_afresh(release: str, prefix: Path, needed: str) -> None:
     import asyncio
 
-    prefix = cache / f"{package}-{major}"
-    umask = os.umask(0o022)  # root runs PostgreSQL as another user
+    say(f"Not on this machine: {needed}. Looking up {release} in conda-forge")
+    shutil.rmtree(prefix, ignore_errors=True)
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with exclusive(cache / "conda.lock", waiting_for="installing a program"):
-            if prefix not in installed(package, cache):
-                say(f"This machine lacks {needed}. Looking up {package} {major} in conda-forge")
-                # A prefix has its path built in, so it is filled in place and marked at the end.
-                shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(f"{package} {major}.*", prefix, cache / "conda"))
-                (prefix / ".installed").touch()
+        asyncio.run(_install(f"{release}.*", prefix, prefix.with_name("conda")))
     except Exception as error:  # rattler's errors share no base class
         raise ForebayError(
             "program_missing",
@@ -35,9 +35,6 @@ def install(package: str, major: int, cache: Path, *, needed: str) -> Path:
             "Check the network (HTTPS_PROXY is honoured) and try again, or install it yourself "
             f"and put it on PATH. Cause: {error}",
         ) from error
-    finally:
-        os.umask(umask)
-    return prefix
 
 
 async def _install(spec: str, prefix: Path, downloads: Path) -> None:

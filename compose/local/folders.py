@@ -25,7 +25,8 @@ def cache_folder(settings: Settings) -> Path:
 def write_private(path: Path, text: str) -> None:
     """Replace a file, whole or not at all, with one that only its owner can read."""
     draft = path.with_name(f"{path.name}.new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())

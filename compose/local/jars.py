@@ -4,7 +4,8 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from forebay.compose.local.progress import exclusive, progress_bar
+from forebay.compose.local.locks import filling_cache
+from forebay.compose.local.progress import progress_bar
 from forebay.schemas.errors import ForebayError
 
 
@@ -39,8 +40,7 @@ def fetch_jars(jars: list[Jar], cache: Path) -> list[Path]:
     """The jars' paths. Those that are absent or damaged are downloaded first."""
     repository = cache / "jars"
     if not all(jar.is_intact(repository) for jar in jars):
-        repository.mkdir(parents=True, exist_ok=True)
-        with exclusive(cache / "jars.lock", waiting_for="downloading Kafka"):
+        with filling_cache(cache):
             if missing := [jar for jar in jars if not jar.is_intact(repository)]:
                 _download_all(missing, repository)
     return [jar.path(repository) for jar in jars]

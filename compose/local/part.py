@@ -11,6 +11,7 @@ import signal
 import subprocess
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,9 +22,12 @@ from forebay.compose.local import processes
 from forebay.compose.local.processes import Command, CommandLines
 from forebay.compose.local.state import State
 from forebay.compose.local.waiting import wait_until
+from forebay.schemas.errors import ForebayError
 from forebay.schemas.settings import MIB
 
 _LOG_BYTES = 10 * MIB
+# Long enough for crash recovery after a large load.
+_READY_SECONDS = 300
 
 
 class Part(ABC):
@@ -94,6 +98,30 @@ class Part(ABC):
             )
         # A caller that lives on must not collect zombies.
         threading.Thread(target=self._child.wait, daemon=True).start()
+
+
+class PartDiedError(ForebayError):
+    def __init__(self, part: Part, what_happened: str) -> None:
+        super().__init__("stack_part_died", f"{part.title} {what_happened}{part.last_words()}")
+        self.part = part
+
+
+def wait_until_ready(parts: Sequence[Part], state: State) -> None:
+    waiting = list(parts)
+
+    def all_ready() -> bool:
+        waiting[:] = [part for part in waiting if not part.is_ready(state)]
+        for part in parts:
+            if not part.is_alive():
+                raise PartDiedError(part, "ended while starting.")
+        return not waiting
+
+    if not wait_until(all_ready, seconds=_READY_SECONDS):
+        raise ForebayError(
+            "stack_not_ready",
+            f"{waiting[0].title} was not ready after {_READY_SECONDS} s. Run `forebay down`, "
+            f"then `forebay up`.{waiting[0].last_words()}",
+        )
 
 
 def log_tail(log: Path) -> str:

@@ -3,6 +3,7 @@
 import socket
 
 from forebay.compose.local.waiting import wait_until
+from forebay.schemas.errors import ForebayError
 
 HOST = "127.0.0.1"
 USUAL_API_PORT = 8420
@@ -19,6 +20,20 @@ def is_free(port: int) -> bool:
 def becomes_free(port: int) -> bool:
     """A process that was just killed holds its port for a moment longer."""
     return wait_until(lambda: is_free(port), seconds=1)
+
+
+def for_api(asked: int | None, kept: int | None, besides: set[int]) -> int:
+    if asked and not becomes_free(asked):
+        raise ForebayError(
+            "port_taken",
+            f"Port {asked} is taken or not allowed. Stop the program that uses it, "
+            "set FOREBAY_PORT to another port, or unset it to get a free one.",
+        )
+    if asked:
+        return asked
+    if kept and becomes_free(kept):
+        return kept
+    return USUAL_API_PORT if is_free(USUAL_API_PORT) else any_free(besides)
 
 
 def any_free(besides: set[int]) -> int:

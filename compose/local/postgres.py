@@ -12,9 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from forebay.compose.local import ports, processes
+from forebay.compose.local import processes
 from forebay.compose.local.folders import staged, write_private
 from forebay.compose.local.part import Part
+from forebay.compose.local.ports import HOST
 from forebay.compose.local.programs import find_postgres
 from forebay.compose.local.state import DATABASE, USER, State
 from forebay.schemas.errors import ForebayError
@@ -43,6 +44,7 @@ class Postgres(Part):
     port_names = ("postgres",)
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
     stop_seconds = 120
+    _programs: Path | None = None
 
     @property
     def mark(self) -> str:
@@ -50,18 +52,20 @@ class Postgres(Part):
 
     def program(self, name: str) -> Path:
         """One of PostgreSQL's programs, of the data folder's major version."""
+        if self._programs is None:
+            major = int(self._version_file.read_text()) if self._version_file.exists() else None
+            self._programs = find_postgres(self.cache_folder, major, self._run_as)
         return self._programs / name
 
     def launch(self, state: State) -> None:
         self._end_stray_backends()
-        self.__dict__.pop("_programs", None)  # the cluster may have been replaced
+        self._programs = None  # the cluster may have been replaced
         if not self._version_file.exists():
             self._create_cluster(state.postgres_password)
         # Its pid may be a zombie's or a stranger's by now, and either would block the start.
         (self._cluster / "postmaster.pid").unlink(missing_ok=True)
-        settings = self._cluster / _SETTINGS.name
-        write_private(settings, _SETTINGS.read_text())
-        self._hand_over(settings)
+        write_private(self._cluster / _SETTINGS.name, _SETTINGS.read_text())
+        self._hand_over(self._cluster)
         with self._access_to(self._cluster) as (path, options):
             port = f"--port={state.ports['postgres']}"
             self._spawn([self.program("postgres"), "-D", path, port, self.mark], **options)
@@ -69,9 +73,7 @@ class Postgres(Part):
     def is_ready(self, state: State) -> bool:
         """Whether it takes connections. Creates the database if that is absent."""
         port = state.ports["postgres"]
-        if ports.is_free(port):
-            return False
-        server = f"host={ports.HOST} port={port} user={USER} dbname=postgres connect_timeout=5"
+        server = f"host={HOST} port={port} user={USER} dbname=postgres connect_timeout=5"
         answer = subprocess.run(
             [self.program("psql"), "--no-psqlrc", "--no-password", "-vON_ERROR_STOP=1", server],
             input=_CREATE_DATABASE.encode(),
@@ -100,11 +102,6 @@ class Postgres(Part):
         return self._cluster / "PG_VERSION"
 
     @cached_property
-    def _programs(self) -> Path:
-        major = int(self._version_file.read_text()) if self._version_file.exists() else None
-        return find_postgres(self.cache_folder, major, self._run_as)
-
-    @cached_property
     def _run_as(self) -> dict[str, Any]:
         """Popen's options for an unprivileged user, as PostgreSQL refuses to run as root."""
         if os.geteuid() != 0:
@@ -119,9 +116,15 @@ class Postgres(Part):
             ) from None
         return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 
-    def _hand_over(self, file: Path | int) -> None:
-        if self._run_as:
-            os.chown(file, self._run_as["user"], self._run_as["group"])
+    def _hand_over(self, folder: Path) -> None:
+        """Give PostgreSQL's user what root wrote, which is everything in a restored copy."""
+        if not self._run_as:
+            return
+        user, group = self._run_as["user"], self._run_as["group"]
+        os.chown(folder, user, group)
+        for _, folders, files, parent in os.fwalk(folder):
+            for name in folders + files:
+                os.chown(name, user, group, dir_fd=parent, follow_symlinks=False)
 
     @contextmanager
     def _access_to(self, folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -147,7 +150,8 @@ class Postgres(Part):
         ):
             password_file.write(password)
             password_file.seek(0)
-            self._hand_over(password_file.fileno())
+            if self._run_as:
+                os.fchown(password_file.fileno(), self._run_as["user"], -1)
             self._hand_over(draft)
             command = [str(initdb), "-D", path, *_INITDB_OPTIONS]
             processes.run_setup("initdb", command, stdin=password_file, **options)

@@ -45,9 +45,9 @@ def end(processes: Sequence[psutil.Process], first: signal.Signals, *, patience:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
                 process.resume()
-        if wait_until(lambda: all(map(_has_ended, processes)), seconds=seconds):
+        if wait_until(lambda: all(map(has_ended, processes)), seconds=seconds):
             return
-    pids = ", ".join(str(process.pid) for process in processes if not _has_ended(process))
+    pids = ", ".join(str(process.pid) for process in processes if not has_ended(process))
     raise ForebayError(
         "stack_not_stopped",
         f"Process {pids} outlasted SIGKILL. Check the disk, then run `forebay down` again.",
@@ -70,7 +70,7 @@ def run_setup(name: str, command: Command, **options: Any) -> None:
         raise ForebayError("stack_setup_failed", f"{name} failed:\n{output.strip()}")
 
 
-def _has_ended(process: psutil.Process) -> bool:
+def has_ended(process: psutil.Process) -> bool:
     try:
         # A zombie's other threads may still hold its ports and locks.
         zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1

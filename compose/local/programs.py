@@ -31,8 +31,8 @@ def find_java(cache: Path) -> Path:
     for folder in folders + _path_folders():
         if _major_version([folder / "java", "-version"], r'version "(\d+)') >= OLDEST_JAVA:
             return folder / "java"
-    prefix = conda.install("openjdk", INSTALLED_JAVA, cache, needed=f"Java {OLDEST_JAVA} or later")
-    return prefix / "lib/jvm/bin/java"
+    needed = f"Java {OLDEST_JAVA} or later"
+    return conda.install("openjdk", INSTALLED_JAVA, cache, needed=needed) / "java"
 
 
 def find_postgres(cache: Path, major: int | None, run_as: dict[str, Any]) -> Path:
@@ -52,11 +52,11 @@ def find_postgres(cache: Path, major: int | None, run_as: dict[str, Any]) -> Pat
             return folder
 
     needed = (
-        f"PostgreSQL {major}, which made the data folder"
+        f"PostgreSQL {major} (the version of this data folder)"
         if major
         else f"PostgreSQL {OLDEST_POSTGRES} or later"
     )
-    folder = conda.install("postgresql", major or INSTALLED_POSTGRES, cache, needed=needed) / "bin"
+    folder = conda.install("postgresql", major or INSTALLED_POSTGRES, cache, needed=needed)
     if not version(folder):
         raise ForebayError(
             "program_unusable",

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 
 def say(message: str) -> None:
@@ -31,20 +30,3 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
                 say(f"  {done} of {total}")
 
         yield advance
-
-
-@contextmanager
-def exclusive(lock_file: Path, *, waiting_for: str) -> Iterator[None]:
-    """Hold a lock among commands, and say so if that means waiting."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(lock_file)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        say(f"Waiting for another command that is {waiting_for}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

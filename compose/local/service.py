@@ -46,7 +46,7 @@ class _ServicePart(Part):
 
 class Api(_ServicePart):
     name = "api"
-    title = "The API"
+    title = "Forebay's API"
     command = "serve"
     port_names = ("api",)
 
@@ -67,7 +67,7 @@ class Api(_ServicePart):
 
 class Worker(_ServicePart):
     name = "worker"
-    title = "The worker"
+    title = "Forebay's worker"
     command = "worker"
 
     def is_ready(self, state: State) -> bool:

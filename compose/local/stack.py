@@ -10,17 +10,16 @@ from msgspec import Struct
 from forebay.compose.local import ports, processes
 from forebay.compose.local.folders import cache_folder, data_folder
 from forebay.compose.local.kafka import Kafka
-from forebay.compose.local.part import Part
+from forebay.compose.local.locks import exclusive
+from forebay.compose.local.part import Part, PartDiedError, wait_until_ready
 from forebay.compose.local.postgres import Postgres
-from forebay.compose.local.progress import exclusive, say
+from forebay.compose.local.progress import say
 from forebay.compose.local.service import Api, Worker, service_environment
 from forebay.compose.local.state import State, StateFile
-from forebay.compose.local.waiting import interruptible, uninterrupted, wait_until
+from forebay.compose.local.waiting import interruptible, uninterrupted
 from forebay.schemas.errors import ForebayError
 from forebay.schemas.settings import Settings
 
-# Long enough for crash recovery after a large load.
-_READY_SECONDS = 300
 _ATTEMPTS = 3
 
 
@@ -36,12 +35,6 @@ class StackInfo(Struct, frozen=True):
     postgres_dsn: str
     kafka: dict[str, str]
     pids: Pids
-
-
-class PartDiedError(ForebayError):
-    def __init__(self, part: Part, what_happened: str) -> None:
-        super().__init__("stack_part_died", f"{part.title} {what_happened}{part.last_words()}")
-        self.part = part
 
 
 class LocalStack:
@@ -66,7 +59,10 @@ class LocalStack:
             state.stopped_on_purpose = False
             missing = self._missing(self._parts)
             try:
-                self._choose_api_port(state, needed=service)
+                if service:
+                    self._choose_api_port(state)
+                elif "api" not in state.ports:  # only to report: nothing will listen on it yet
+                    state.ports["api"] = self._asked_port or ports.for_api(None, None, set())
                 self._start_tier(self._stores, state)
                 if service:
                     self._start_tier(self._service, state)
@@ -90,10 +86,11 @@ class LocalStack:
     def watch(self) -> None:
         """Return once another command has stopped the stack. If a part dies, stop all and raise."""
         while True:
-            while self.running():
-                time.sleep(0.5)
+            found = [part.find() for part in self._parts]
+            while all(process and not processes.has_ended(process) for process in found):
+                time.sleep(0.2)
             with self._lock():  # another command may be stopping or mending the stack
-                if self._started_state().stopped_on_purpose:
+                if (state := self._state_file.read()) and state.stopped_on_purpose:
                     return
                 if dead := self._missing(self._parts):
                     error = PartDiedError(dead[0], "died. Run `forebay up` to start again.")
@@ -117,58 +114,50 @@ class LocalStack:
 
     def service_environment(self) -> dict[str, str]:
         """The variables that point `forebay serve` and `forebay worker` at this stack."""
-        return service_environment(self._started_state())
+        if state := self._state_file.read():
+            return service_environment(state)
+        raise never_started(self.folder)
 
     def postgres_program(self, name: str) -> Path:
         """The `psql`, `pg_dump` and so on that match this stack's server."""
         return self._postgres.program(name)
 
     def _start_tier(self, parts: Sequence[Part], state: State) -> None:
-        """Start parts that do not need each other."""
+        """Start parts that do not need each other. Try again if one lost a race."""
         for attempts_left in reversed(range(_ATTEMPTS)):
             missing = self._missing(parts)
-            self._choose_ports(missing, state)
+            self._choose_store_ports(missing, state)
+            self._state_file.write(state)
             for part in missing:
-                say(f"Starting {part.title.replace('The', 'the')}")
+                say(f"Starting {part.title}")
                 part.launch(state)
             try:
-                _wait_until_ready(parts, state)
+                wait_until_ready(parts, state)
                 return
             except PartDiedError as error:
                 was_dying = error.part not in missing
                 lost_port = not all(ports.is_free(state.ports[n]) for n in error.part.port_names)
                 if not (attempts_left and (was_dying or lost_port)):
                     raise
-                self._choose_api_port(state, needed=error.part is self._api)
+                if error.part is self._api:
+                    self._choose_api_port(state)
 
-    def _choose_api_port(self, state: State, *, needed: bool) -> None:
+    def _choose_api_port(self, state: State) -> None:
         asked, kept = self._asked_port, state.ports.get("api")
-        if self._api.find():
-            if needed and asked not in (None, kept):
-                raise ForebayError(
-                    "port_differs",
-                    f"The API already runs on port {kept}, not {asked}. "
-                    "Unset FOREBAY_PORT, or run `forebay down` first.",
-                )
-        elif asked:
-            if needed and not ports.becomes_free(asked):
-                raise ForebayError(
-                    "port_taken",
-                    f"Port {asked} is taken or not allowed. Stop the program that uses it, "
-                    "set FOREBAY_PORT to another port, or unset it to get a free one.",
-                )
-            state.ports["api"] = asked
-        elif not kept or (needed and not ports.becomes_free(kept)):
-            usual = ports.USUAL_API_PORT
-            used = set(state.ports.values())
-            state.ports["api"] = usual if ports.is_free(usual) else ports.any_free(used)
+        if not self._api.find():
+            state.ports["api"] = ports.for_api(asked, kept, set(state.ports.values()))
+        elif asked not in (None, kept):
+            raise ForebayError(
+                "port_differs",
+                f"The API already runs on port {kept}, not {asked}. "
+                "Unset FOREBAY_PORT, or run `forebay down` first.",
+            )
 
-    def _choose_ports(self, parts: Sequence[Part], state: State) -> None:
+    def _choose_store_ports(self, parts: Sequence[Part], state: State) -> None:
         for name in (name for part in parts if part in self._stores for name in part.port_names):
             if name not in state.ports or not ports.becomes_free(state.ports[name]):
                 self._stop(self._service)  # it knows only the old address
                 state.ports[name] = ports.any_free(set(state.ports.values()))
-        self._state_file.write(state)
 
     def _missing(self, parts: Sequence[Part]) -> list[Part]:
         lines = processes.command_lines()
@@ -181,16 +170,12 @@ class LocalStack:
             for tier in (self._service, self._stores):
                 list(pool.map(lambda part: part.stop(), set(tier) & set(parts)))
 
-    def _started_state(self) -> State:
-        if state := self._state_file.read():
-            return state
-        raise never_started(self.folder)
-
     @contextmanager
     def _lock(self) -> Iterator[None]:
         try:
+            self._state_file.require_ownership()
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with exclusive(self.folder / "stack.lock", waiting_for="starting or stopping it"):
+            with exclusive(self.folder / "stack.lock", holder_is="starting or stopping the stack"):
                 yield
         except OSError as error:
             raise ForebayError(
@@ -202,21 +187,3 @@ class LocalStack:
 
 def never_started(folder: Path) -> ForebayError:
     return ForebayError("no_stack", f"There is no local stack in {folder}. Run `forebay up`.")
-
-
-def _wait_until_ready(parts: Sequence[Part], state: State) -> None:
-    waiting = list(parts)
-
-    def all_ready() -> bool:
-        waiting[:] = [part for part in waiting if not part.is_ready(state)]
-        for part in parts:
-            if not part.is_alive():
-                raise PartDiedError(part, "ended while starting.")
-        return not waiting
-
-    if not wait_until(all_ready, seconds=_READY_SECONDS):
-        raise ForebayError(
-            "stack_not_ready",
-            f"{waiting[0].title} was not ready after {_READY_SECONDS} s. Run `forebay down`, "
-            f"then `forebay up`.{waiting[0].last_words()}",
-        )

@@ -1,5 +1,6 @@
 """What a data folder remembers between commands: its secrets and its ports."""
 
+import os
 import secrets
 from pathlib import Path
 
@@ -62,6 +63,15 @@ class StateFile:
                 f"Cannot read {self._path}: {error}. Run the command as the file's owner, "
                 "restore the file, or set FOREBAY_DATA_DIR to another folder.",
             ) from error
+
+    def require_ownership(self) -> None:
+        """Root could change another user's stack, and would leave it files that it cannot use."""
+        if self._path.exists() and (owner := self._path.stat().st_uid) != os.geteuid():
+            raise ForebayError(
+                "stack_of_another_user",
+                f"The stack in {self._path.parent} belongs to user {owner}. Run the command as "
+                "that user, or set FOREBAY_DATA_DIR to another folder.",
+            )
 
     def write(self, state: State) -> None:
         write_private(self._path, msgspec.json.format(msgspec.json.encode(state).decode()) + "\n")
