@@ -67,17 +67,17 @@ class LocalStack:
                 if service:
                     self._start_tier(self._service, state)
             except BaseException:
-                self._stop(missing)
+                self._clean_up(missing)
                 raise
 
     def stop(self) -> bool:
         """Stop every part. Return whether any was running."""
         was_running = len(self._missing(self._parts)) < len(self._parts)
         if not self.folder.exists():
-            self._stop(self._parts)
+            self._clean_up(self._parts)
             return was_running
         with self._lock():
-            self._stop(self._parts)
+            self._clean_up(self._parts)
             if state := self._state_file.read():
                 state.stopped_on_purpose = True
                 self._state_file.write(state)
@@ -94,7 +94,7 @@ class LocalStack:
                     return
                 if dead := self._missing(self._parts):
                     error = PartDiedError(dead[0], "died. Run `forebay up` to start again.")
-                    self._stop(self._parts)
+                    self._clean_up(self._parts)
                     raise error
 
     def running(self) -> bool:
@@ -155,18 +155,24 @@ class LocalStack:
 
     def _choose_store_ports(self, parts: Sequence[Part], state: State) -> None:
         for name in (name for part in parts if part in self._stores for name in part.port_names):
-            if name not in state.ports or not ports.becomes_free(state.ports[name]):
+            if kept := state.ports.get(name):
+                if ports.becomes_free(kept):
+                    continue
                 self._stop(self._service)  # it knows only the old address
-                state.ports[name] = ports.any_free(set(state.ports.values()))
+            state.ports[name] = ports.any_free(set(state.ports.values()))
 
     def _missing(self, parts: Sequence[Part]) -> list[Part]:
         lines = processes.command_lines()
         return [part for part in parts if not part.find(lines)]
 
+    def _clean_up(self, parts: Sequence[Part]) -> None:
+        with uninterrupted():
+            self._stop(parts)
+
     def _stop(self, parts: Sequence[Part]) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        with uninterrupted(), ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor() as pool:
             for tier in (self._service, self._stores):
                 list(pool.map(lambda part: part.stop(), set(tier) & set(parts)))
 

@@ -1,5 +1,6 @@
 """Kafka and PostgreSQL, without the service."""
 
+import os
 import shutil
 import socket
 import stat
@@ -199,6 +200,23 @@ def test_a_start_that_fails_half_way_stops_what_it_started(stack):
     finally:
         overrides.write_text("")
     assert working_in(stack.folder) == []
+
+
+@pytest.mark.parametrize("moment", ["stack.lock", ".postgres-draft-*/base"])
+def test_a_first_start_cut_short_leaves_nothing_running(make_stack, tmp_path, moment):
+    stack = make_stack(tmp_path)
+    script = """
+import os
+from forebay.compose.local.stack import LocalStack, Settings
+LocalStack(Settings.from_environment(os.environ)).start(service=False)
+"""
+    environment = {**os.environ, "FOREBAY_DATA_DIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", script], env=environment) as start:
+        assert wait_until(lambda: any(tmp_path.glob(moment)), seconds=10 * PATIENCE)
+        start.terminate()
+    assert start.returncode != 0
+    assert wait_until(lambda: not working_in(stack.folder), seconds=PATIENCE)
+    assert list(tmp_path.glob(".*-draft-*")) == []
 
 
 def test_two_first_starts_at_once_make_one_stack_that_stops_even_if_deleted(make_stack, tmp_path):
