@@ -1,5 +1,7 @@
 """Errors with stable codes. Each message gives the facts and the next step."""
 
+import traceback
+
 from msgspec import Struct
 
 
@@ -25,6 +27,14 @@ class ForebayError(Exception):
 
 class UsageError(ForebayError):
     """The request or the settings are wrong."""
+
+
+class UnauthorizedError(ForebayError):
+    pass
+
+
+class NotReadyError(ForebayError):
+    pass
 
 
 class NotFoundError(ForebayError):
@@ -53,3 +63,8 @@ class LoadError(ForebayError):
 
 class UnavailableError(Exception):
     """A passing fault: Kafka or PostgreSQL cannot serve just now."""
+
+
+def without_data(error: Exception) -> dict[str, str]:
+    """A bug, for the log. The exception's own message may quote a file."""
+    return {"error": type(error).__name__, "at": "".join(traceback.format_tb(error.__traceback__))}

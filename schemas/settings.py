@@ -10,6 +10,7 @@ from forebay.schemas.errors import UsageError
 
 MIB = 1 << 20
 GIB = 1 << 30
+DEFAULT_PORT = 8420
 
 Positive = Annotated[int, Meta(gt=0)]
 SchemaName = Annotated[str, Meta(pattern=r"^[a-z_][a-z0-9_]{0,62}\Z")]

@@ -1,0 +1,133 @@
+"""Arrow columns seen as NumPy arrays, for the vectorised work on either side of validation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+# Some of a column's rows: their indexes, or a slice for all of them.
+Selection: TypeAlias = Array | slice
+
+ZERO, NINE = np.uint8(ord("0")), np.uint8(ord("9"))
+
+
+def bytes_of(text: pa.Array) -> tuple[Array, Array]:
+    """A text or binary column's bytes, and the offsets of its values within them."""
+    _, offsets_buffer, data_buffer = text.buffers()
+    offsets = np.frombuffer(offsets_buffer, np.int32, len(text) + 1, text.offset * 4)
+    first, last = int(offsets[0]), int(offsets[-1])
+    if first == last:
+        return np.empty(0, np.uint8), offsets - first
+    return np.frombuffer(data_buffer, np.uint8, last - first, first), offsets - first
+
+
+def from_bytes(data: Array | bytes, offsets: Array, present: Mask | None = None) -> pa.Array:
+    """The reverse of `bytes_of`: a binary column on the same memory."""
+    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    buffers = [validity, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def from_matrix(matrix: Array, present: Mask | None = None) -> pa.Array:
+    """A binary column with a value for each row of a matrix of bytes."""
+    rows, width = matrix.shape
+    offsets = np.arange(rows + 1, dtype=np.int32) * width
+    return from_bytes(np.ascontiguousarray(matrix).reshape(-1), offsets, present)
+
+
+def to_mask(flags: pa.Array) -> Mask:
+    """Null counts as false."""
+    filled = flags.fill_null(False) if flags.null_count else flags
+    return np.asarray(filled.to_numpy(zero_copy_only=False))
+
+
+def present_in(column: pa.Array) -> Mask:
+    return to_mask(column.is_valid()) if column.null_count else np.ones(len(column), bool)
+
+
+def keep_only(text: pa.Array, kept: Mask) -> pa.Array:
+    """The text column with null wherever `kept` is false."""
+    return text if kept.all() else text.take(pa.array(np.arange(len(text)), mask=~kept))
+
+
+def merge(pieces: Sequence[tuple[Selection, pa.Array]], length: int) -> pa.Array:
+    """One binary column from the values for several selections; other rows are null."""
+    if len(pieces) == 1 and isinstance(pieces[0][0], slice):
+        return pieces[0][1]
+    order = np.zeros(length, np.int32)
+    start = 1
+    for rows, values in pieces:
+        order[rows] = np.arange(start, start + len(values), dtype=np.int32)
+        start += len(values)
+    pool = pa.concat_arrays([pa.nulls(1, pa.binary()), *(values for _, values in pieces)])
+    return pool.take(order)
+
+
+def whole_numbers(digits: Array, dtype: type[np.integer] = np.int32) -> Array:
+    """The number that each row of a matrix of ASCII digits spells."""
+    numbers = (digits[:, 0] - ZERO).astype(dtype)
+    for place in range(1, digits.shape[1]):
+        numbers *= 10
+        numbers += digits[:, place] - ZERO
+    return numbers
+
+
+class Shapes:
+    """A text column grouped by shape: its values with every digit written as 9.
+
+    A million numbers or dates have only a few shapes. So Python's regular expressions study each
+    shape once, and NumPy then takes the digits from known places. Null has the empty shape.
+    """
+
+    def __init__(self, text: pa.Array, *, leading_zeros: bool = False) -> None:
+        self.text = text
+        data, offsets = self._data, self._offsets = bytes_of(text)
+        digit = data - ZERO <= 9
+        if leading_zeros:
+            digit &= ~_leading_zeros(data, offsets, digit)
+        shaped = data + (NINE - data) * digit.view(np.uint8)
+
+        first = shaped[: offsets[1] if len(text) else 0].tobytes()
+        same_length = (np.diff(offsets) == len(first)).all()
+        if same_length and shaped.tobytes() == first * len(text):
+            self.distinct: list[bytes] = [first]
+            self.counts: list[int] = [len(text)]
+            self._index = np.zeros(len(text), np.uint8)
+        else:
+            encoded = from_bytes(shaped, offsets).dictionary_encode()
+            self.distinct = encoded.dictionary.to_pylist()
+            self._index = encoded.indices.to_numpy()
+            self.counts = np.bincount(self._index).tolist()
+
+    def spread(self, per_shape: Sequence[Any]) -> Array:
+        """For each row, the entry of its shape."""
+        return np.asarray(per_shape).take(self._index)
+
+    def groups(self, wanted: Sequence[object]) -> Iterator[tuple[int, Selection, Array]]:
+        """For each shape whose entry is true: its number, its rows, their bytes as a matrix."""
+        if len(self.distinct) == 1:
+            if wanted[0]:
+                yield 0, slice(None), self._data.reshape(len(self.text), len(self.distinct[0]))
+            return
+        if not any(wanted):
+            return
+        small = self._index.astype(np.min_scalar_type(len(self.distinct)))  # sorts by radix
+        order = np.argsort(small, kind="stable")
+        data, offsets = bytes_of(from_bytes(self._data, self._offsets).take(order))
+        end = 0
+        for number, count in enumerate(self.counts):
+            start, end = end, end + count
+            if wanted[number]:
+                matrix = data[offsets[start] : offsets[end]].reshape(count, -1)
+                yield number, order[start:end], matrix
+
+
+def _leading_zeros(data: Array, offsets: Array, digit: Mask) -> Mask:
+    starts_number = np.ones(len(data) + 1, bool)
+    starts_number[1:] = ~(digit | (data == ord(".")) | (data == ord(",")))
+    starts_number[offsets] = True
+    return np.asarray(starts_number[:-1] & (data == ZERO))

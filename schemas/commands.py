@@ -1,0 +1,84 @@
+"""Commands: what is asked of a dataset. `decide` answers each with events."""
+
+from msgspec import Struct
+
+from forebay.schemas.definition import Definition
+from forebay.schemas.errors import Failure
+from forebay.schemas.execution import Content, Reading, Request, Rows, Step, Upload
+
+
+class Command(Struct, frozen=True, kw_only=True, tag_field="type"):
+    dataset: str
+
+
+class ExecutionCommand(Command, frozen=True, kw_only=True):
+    execution: str
+
+
+# Requests from outside, which travel on the commands topic.
+
+
+class Define(Command, frozen=True, kw_only=True, tag="define"):
+    id: str
+    definition: Definition
+
+
+class Execute(ExecutionCommand, frozen=True, kw_only=True, tag="execute"):
+    request: Request
+    upload: Upload
+
+
+class CompleteUpload(ExecutionCommand, frozen=True, kw_only=True, tag="complete_upload"):
+    content: Content
+
+
+class AbandonUpload(ExecutionCommand, frozen=True, kw_only=True, tag="abandon_upload"):
+    error: Failure
+
+
+Requested = Define | Execute | CompleteUpload | AbandonUpload
+
+
+# Reports from the dataset's owner on its own work.
+
+
+class Refuse(Command, frozen=True, kw_only=True):
+    """PostgreSQL would not carry out the command `id`."""
+
+    id: str
+    error: Failure
+
+
+class Revise(ExecutionCommand, frozen=True, kw_only=True):
+    """The file settled something that the definition left open, or is the first of all."""
+
+    definition: Definition
+
+
+class BeginAttempt(ExecutionCommand, frozen=True, kw_only=True):
+    loading: bool
+    after_crash: bool = False
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """What an attempt found, and the validation records that this rests on."""
+
+    attempt: int
+    rows: Rows
+    batches: int
+    # Where the last of them lies in the dataset's partition of the validations topic.
+    offset: int
+    # None unless the attempt reached the end of the file.
+    reading: Reading | None = None
+
+
+class CompleteLoad(ExecutionCommand, frozen=True, kw_only=True):
+    findings: Findings
+    load_number: int
+    rows: Rows
+
+
+class Fail(ExecutionCommand, frozen=True, kw_only=True):
+    step: Step
+    error: Failure
+    findings: Findings | None = None

@@ -1,0 +1,35 @@
+"""A dataset: a name, a versioned definition and one table."""
+
+from msgspec import Struct
+
+from forebay.schemas.definition import Definition
+from forebay.schemas.execution import Conventions
+from forebay.schemas.options import ReadOptions
+
+
+class Dataset(Struct, frozen=True, kw_only=True):
+    name: str
+    table: str
+    # None until it is declared, or a first file has loaded.
+    definition: Definition | None = None
+    version: int = 0
+    inferred: bool = False
+    # The highest load number given out.
+    loads: int = 0
+    # Until rows are loaded, the columns may change freely.
+    has_rows: bool = False
+    # The format, delimiter and row delimiter of the first load.
+    first_format: ReadOptions | None = None
+    # The different conventions that each sender's loaded files have shown.
+    conventions: dict[str, tuple[Conventions, ...]] = {}
+    # The number of its latest event.
+    sequence: int = 0
+
+    def habits_of(self, sender: str) -> Conventions:
+        """What all of the sender's earlier files agree on."""
+        shown = self.conventions.get(sender, ())
+        marks = {each.decimal for each in shown if each.decimal}
+        orders = {each.date_order for each in shown if each.date_order}
+        return Conventions(
+            marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None
+        )

@@ -1,0 +1,149 @@
+"""Events: the facts on the events topic, as CloudEvents. They hold no row data and no secret."""
+
+from datetime import datetime
+from typing import ClassVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from forebay.schemas.commands import Findings
+from forebay.schemas.definition import Definition
+from forebay.schemas.errors import Failure
+from forebay.schemas.execution import Content, Mode, Request, Rows, Upload
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    type: ClassVar[str]
+
+
+class DatasetDefined(Event, frozen=True, kw_only=True):
+    type = "forebay.dataset.defined"
+    table: str
+    version: int
+    definition: Definition
+    inferred: bool
+    # What caused it: a request to define, or a file.
+    command: str | None = None
+    execution: str | None = None
+
+
+class CommandDeclined(Event, frozen=True, kw_only=True):
+    """A request changed nothing: it was refused or, with no error, there was nothing to do."""
+
+    type = "forebay.command.declined"
+    command: str
+    error: Failure | None = None
+
+
+class ExecutionEvent(Event, frozen=True, kw_only=True):
+    execution: str
+
+
+class UploadStarted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.upload.started"
+    request: Request
+    upload: Upload
+
+
+class UploadCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.upload.completed"
+    content: Content
+
+
+class ValidationStarted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.validation.started"
+    attempt: int
+    # Whether good rows stream into the table as they are found.
+    loading: bool
+    after_crash: bool
+
+
+class ValidationCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.validation.completed"
+    definition_version: int
+    findings: Findings
+
+
+class LoadCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.load.completed"
+    table: str
+    mode: Mode
+    load_number: int
+    rows: Rows
+
+
+class ExecutionFailed(ExecutionEvent, frozen=True, kw_only=True):
+    error: Failure
+    findings: Findings | None = None
+
+
+class UploadFailed(ExecutionFailed, frozen=True):
+    type = "forebay.upload.failed"
+
+
+class ValidationFailed(ExecutionFailed, frozen=True):
+    type = "forebay.validation.failed"
+
+
+class LoadFailed(ExecutionFailed, frozen=True):
+    type = "forebay.load.failed"
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    event.type: event
+    for event in (
+        DatasetDefined,
+        CommandDeclined,
+        UploadStarted,
+        UploadCompleted,
+        UploadFailed,
+        ValidationStarted,
+        ValidationCompleted,
+        ValidationFailed,
+        LoadCompleted,
+        LoadFailed,
+    )
+}
+
+
+class Fact(Struct, frozen=True):
+    """An event in its place: the `sequence`th of its dataset, counted from 1 with no gaps."""
+
+    dataset: str
+    sequence: int
+    time: datetime
+    event: Event
+
+
+class _CloudEvent(Struct, kw_only=True):
+    specversion: str = "1.0"
+    id: str
+    source: str = "/forebay"
+    type: str
+    subject: str
+    time: datetime
+    datacontenttype: str = "application/json"
+    # The CloudEvents sequence extension orders as text, hence the padding.
+    sequence: str
+    data: Raw
+
+
+def encode_fact(fact: Fact) -> bytes:
+    return msgspec.json.encode(
+        _CloudEvent(
+            id=f"{fact.dataset}/{fact.sequence}",
+            type=fact.event.type,
+            subject=fact.dataset,
+            time=fact.time,
+            sequence=f"{fact.sequence:012}",
+            data=Raw(msgspec.json.encode(fact.event)),
+        )
+    )
+
+
+def decode_fact(encoded: bytes) -> Fact:
+    envelope = msgspec.json.decode(encoded, type=_CloudEvent)
+    if envelope.type not in EVENT_TYPES:
+        raise msgspec.ValidationError(f"unknown event type {envelope.type!r}")
+    event = msgspec.json.decode(envelope.data, type=EVENT_TYPES[envelope.type])
+    return Fact(envelope.subject, int(envelope.sequence), envelope.time, event)

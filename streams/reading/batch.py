@@ -1,0 +1,70 @@
+"""What every reader yields: rows as columns of text, and the way back to their place."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from forebay.schemas.columns import Array, Mask
+from forebay.schemas.execution import Source
+
+
+class Place(NamedTuple):
+    """A record as it stands in the file."""
+
+    offset: int
+    text: str
+    # Where each of its fields starts, as far as the format can say.
+    field_offsets: list[int]
+
+
+class Origin(Protocol):
+    def locate(self, record: int) -> Place: ...
+
+
+class BadRow(NamedTuple):
+    line: int
+    record: int
+    code: str
+    message: str
+    # Its fields, as far as they can be made out.
+    cells: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    source: Source
+    # None if the file has no header.
+    header: tuple[str, ...] | None
+    # One string array for each of the file's columns. Empty is null.
+    columns: list[pa.Array]
+    lines: Array
+    # Each row's number with `origin`.
+    records: Array
+    origin: Origin
+    bad: list[BadRow] = field(default_factory=list)
+    # The columns in which every value is a nested object or array, given as JSON.
+    nested: frozenset[int] = frozenset()
+    # How surely the format says that the point in 1.234 is a decimal point.
+    point: Literal["certain", "likely", "unknown"] = "unknown"
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def cells(self, row: int) -> list[str]:
+        return [column[row].as_py() or "" for column in self.columns]
+
+    def keep(self, rows: Mask) -> "Batch":
+        if rows.all():
+            return self
+        chosen = pa.array(rows)
+        columns = [column.filter(chosen) for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows], records=self.records[rows])
+
+    def split(self, line: int) -> tuple["Batch", "Batch"]:
+        """The part above `line`, and the rest."""
+        above = self.lines < line
+        return (
+            replace(self.keep(above), bad=[row for row in self.bad if row.line < line]),
+            replace(self.keep(~above), bad=[row for row in self.bad if row.line >= line]),
+        )

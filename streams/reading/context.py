@@ -1,0 +1,56 @@
+"""What a reader is told, and what it reports beside rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from forebay.schemas.errors import FileError
+from forebay.schemas.options import ReadOptions
+from forebay.schemas.settings import Settings
+
+MAX_WARNINGS = 50
+_EXCERPT = 120
+
+
+@dataclass(kw_only=True)
+class Context:
+    options: ReadOptions = field(default_factory=ReadOptions)
+    settings: Settings = field(default_factory=Settings)
+    # How the dataset's files are usually written; it settles close calls.
+    usual: ReadOptions = field(default_factory=ReadOptions)
+    # Whether a header names one of the dataset's fields. None for a first file.
+    is_field: Callable[[str], bool] | None = None
+
+    warnings: list[str] = field(default_factory=list)
+    # The archive member being read, and where it starts: lines and offsets run on across members.
+    member: str | None = None
+    line: int = 1
+    offset: int = 0
+
+    def warn(self, message: str) -> None:
+        if len(self.warnings) < MAX_WARNINGS:
+            self.warnings.append(f"{self.member}: {message}" if self.member else message)
+        elif len(self.warnings) == MAX_WARNINGS:
+            self.warnings.append("More warnings were left out.")
+
+    def check_columns(self, count: int) -> None:
+        if count > self.settings.max_columns:
+            raise FileError(
+                "too_many_columns",
+                f"The file has {count:,} columns; the limit is {self.settings.max_columns:,}.",
+            )
+
+    def no_table(self) -> FileError:
+        return FileError("empty_file", "The file is empty: it has no header and no rows.")
+
+    def record_too_large(self, line: int) -> FileError:
+        return FileError(
+            "record_too_large",
+            f"The record on line {line:,} is over the limit of "
+            f"{self.settings.max_record_bytes:,} bytes (FOREBAY_MAX_RECORD_BYTES).",
+        )
+
+
+def excerpt(text: str) -> str:
+    """Text from the file, fit to stand in a message."""
+    short = text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + "…"
+    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'

@@ -1,0 +1,180 @@
+"""Where the table lies in a grid of cells: under which titles, and with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile, zip_longest
+
+from forebay.streams.reading.context import Context, excerpt
+
+Row = Sequence[str]
+
+_KINDS = re.compile(
+    r"\s*(?:(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:[ T].*)?|\d{1,2}:\d\d.*)"
+    r"|(?P<number>[-+($€£¥ ]*[.,]?\d[\d.,' \xa0]*(?:e[-+]?\d+)?[-)%$€£¥ ]*)"
+    r"|(?P<boolean>true|false))\s*",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_MISSING = frozenset({"", "NA", "N/A", "NULL"})
+_PROBED_ROWS = 30
+
+
+def kind_of(cell: str) -> str | None:
+    """A rough idea of a cell's type, enough to tell a value from a name."""
+    match = _KINDS.fullmatch(cell) if len(cell) < 100 else None
+    return match.lastgroup if match else None
+
+
+def filled(row: Row) -> int:
+    return sum(not cell.isspace() for cell in row if cell)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...] | None
+    # Indexes into the sample: the header or first row of data, and the first row of data.
+    top: int
+    start: int
+    width: int
+    # The sample's rows of data.
+    rows: Sequence[Row]
+    # The columns that hold numbers, dates or booleans.
+    typed: frozenset[int]
+
+
+def find_table(rows: Sequence[Row], lines: Sequence[int], context: Context) -> Table:
+    """`rows` is a sample from the top of the file, with at least one that is not blank."""
+    grid = _Grid(rows)
+    top, has_header = grid.find_top(context)
+    for row, line in zip(rows[:top], lines, strict=False):
+        if filled(row):
+            text = excerpt(" ".join(cell.strip() for cell in row if cell.strip()))
+            context.warn(f"Line {line:,} is above the table and was not loaded: {text}")
+    if not has_header and context.options.header is None:
+        context.warn(f"No header was found. If line {lines[top]:,} is one, set `header=true`.")
+
+    start = top + has_header
+    body = [row for row in rows[start:] if filled(row)]
+    width = len(rows[top]) if has_header else grid.width
+    # A trailing delimiter, or a spreadsheet's unused cells, make columns with no name and no value.
+    while width > 1 and not any(_cell(row, width - 1) for row in (rows[top], *body)):
+        if not has_header and context.is_field:
+            break
+        width -= 1
+    context.check_columns(width)
+    header = tuple(rows[top][:width]) if has_header else None
+    return Table(header, top, start, width, body, frozenset(grid.kinds))
+
+
+class _Grid:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self._used = [index for index, row in enumerate(rows) if filled(row)]
+        plain = [rows[index] for index in self._used if not _is_comment(rows[index])]
+        plain = plain[: 4 * _PROBED_ROWS] or [rows[index] for index in self._used]
+        widths = Counter(len(row) for row in plain if len(row) > 1)
+        self.width = widths.most_common(1)[0][0] if widths else 1
+        self._most_filled = max(filled(row[: self.width]) for row in plain)
+        self._below = [row for row in plain if self._is_full(row)][1 : _PROBED_ROWS + 1]
+        self.kinds: dict[int, str] = {}
+        for column, cells in enumerate(zip_longest(*self._below, fillvalue="")):
+            kinds = Counter(kind_of(cell) for cell in cells if cell.strip() not in _MISSING)
+            for kind, count in kinds.items():
+                if kind and 2 * count >= kinds.total():
+                    self.kinds[column] = kind
+
+    def find_top(self, context: Context) -> tuple[int, bool]:
+        """The table's first row, and whether that is a header."""
+        rows, options = self._rows, context.options
+        used = self._used if options.skip_lines is None else self._used[:1]
+        if options.header is not False and (is_field := context.is_field):
+            for index in used[: 4 * _PROBED_ROWS]:
+                if 2 * sum(map(is_field, rows[index])) > filled(rows[index]) and (
+                    self._is_full(rows[index]) or filled(rows[index]) > 1
+                ):
+                    return index, True
+        if options.header is False:
+            return self._first_of_data(used), False
+        if options.skip_lines is not None:
+            return used[0], options.header or not self._is_data(rows[used[0]])
+
+        above = list(takewhile(lambda index: not self._starts_data(index), used))
+        candidates = [index for index in above if self._is_full(rows[index])]
+        if candidates:
+            untitled = (index for index in candidates if not self._is_title(index))
+            return next(untitled, candidates[-1]), True
+        # A header can be mostly blank, as when pandas leaves its index unnamed.
+        if above and len(last := rows[above[-1]]) == self.width and not self._is_data(last):
+            sparse_title = filled(last) == 1 and last[0].strip()
+            if not sparse_title:
+                return above[-1], True
+        return self._first_of_data(used), bool(options.header)
+
+    def _first_of_data(self, used: Sequence[int]) -> int:
+        def may_be_data(row: Row) -> bool:
+            title = (len(row) == 1 and self.width > 1) or row[0].startswith("# ")
+            sparse_text = self.kinds and filled(row) == 1 and 0 in self.kinds and row[0].strip()
+            return self._is_data(row) or not (title or sparse_text)
+
+        return next((index for index in used if may_be_data(self._rows[index])), used[0])
+
+    def _is_full(self, row: Row) -> bool:
+        return 2 * filled(row) > self._most_filled
+
+    def _starts_data(self, index: int) -> bool:
+        row = self._rows[index]
+        if not self._is_full(row) or not self._is_data(row):
+            return False
+        # Statistical offices number the columns in a row above the header.
+        numbers = [cell.strip() for cell in row if kind_of(cell)]
+        numbering = len(numbers) > 2 and numbers == [str(n + 1) for n in range(len(numbers))]
+        following = self._rows[index + 1 : index + 2]
+        return not (numbering and following and self._is_names(following[0]))
+
+    def _is_names(self, row: Row) -> bool:
+        return filled(row) >= self._most_filled and not any(map(kind_of, row))
+
+    def _is_data(self, row: Row) -> bool:
+        if not self._below:  # a lone row
+            return 2 * sum(map(bool, map(kind_of, row))) >= max(filled(row), 1)
+        votes = 0
+        for column, kind in self.kinds.items():
+            cell = _cell(row, column)
+            if cell not in _MISSING:
+                votes += (
+                    1 if kind_of(cell) == kind and not self._is_year_heading(cell, column) else -1
+                )
+        return votes > 0
+
+    def _is_year_heading(self, cell: str, column: int) -> bool:
+        def near(other: str) -> bool:
+            return other.isdigit() and len(other) == 4
+
+        return bool(_YEAR.fullmatch(cell)) and not all(
+            near(_cell(row, column)) for row in self._below[:3]
+        )
+
+    def _is_title(self, index: int) -> bool:
+        """Whether a row that is as wide as a header is prose all the same."""
+        row, rest = self._rows[index], self._rows[index + 1 : index + 2]
+        following = rest[0] if rest else row
+        if self.kinds and (_is_comment(row) or not filled(following) or self._is_data(row)):
+            return True
+        return row[0].startswith("# ") or (
+            _has_spaced_cells(row) and not _has_spaced_cells(following)
+        )
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column].strip() if column < len(row) else ""
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0].startswith(("#", "//"))
+
+
+def _has_spaced_cells(row: Row) -> bool:
+    rest = [cell for cell in row[1:] if cell]
+    return bool(rest) and all(cell.startswith(" ") for cell in rest)

@@ -1,0 +1,171 @@
+"""Rows within and below a table that are not data: blank ones, repeated headers and footers."""
+
+import heapq
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from forebay.schemas.columns import Mask, bytes_of, present_in, to_mask
+from forebay.streams.reading.batch import Batch
+from forebay.streams.reading.context import Context, excerpt
+from forebay.streams.reading.grid import Row, Table, filled, kind_of
+
+MAX_FOOTER_ROWS = 10
+
+_TOTAL = re.compile(
+    r"(grand |sub-?)?totals?( rows| records)?|sum|summe|gesamt(summe)?|totaal|totale|合計", re.I
+)
+_REMARK = re.compile(
+    r"[#*©]|[-=_]{3}|\(?\d[\d,.]* (rows?|records?|lines?)\b"
+    r"|(totals?|notes?|sources?|quelle|end of|eof|trailer|copyright|generated|exported|printed"
+    r"|created|report|page \d|rows?\b|records?\b|count)\b",
+    re.I,
+)
+
+
+class _Entry(NamedTuple):
+    line: int
+    cells: Row
+    is_bad: bool
+
+
+def tidy(batches: Iterable[Batch], table: Table, context: Context) -> Iterator[Batch]:
+    batches = _without_filler(batches, table, context)
+    if context.options.footer is False:
+        return batches
+    return _Footers(table, context).remove(batches)
+
+
+def _without_filler(batches: Iterable[Batch], table: Table, context: Context) -> Iterator[Batch]:
+    empty = repeats = 0
+    for batch in batches:
+        blank, repeated = _blank_rows(batch), _repeated_headers(batch)
+        empty, repeats = empty + int(blank.sum()), repeats + int(repeated.sum())
+        yield batch.keep(~(blank | repeated))
+    if empty:
+        context.warn(f"Rows with no value were passed over: {empty:,}.")
+    if repeats:
+        context.warn(f"Rows that repeat the header were passed over: {repeats:,}.")
+
+
+def _blank_rows(batch: Batch) -> Mask:
+    # In a file of one column, `""` is the way to write a null.
+    blank = np.full(len(batch), len(batch.columns) > 1)
+    for column in batch.columns:
+        data, offsets = bytes_of(column)
+        if len(data):
+            maybe_spaces = data.take(offsets[:-1], mode="clip") <= ord(" ")
+            if (blank & maybe_spaces).any():
+                blank &= ~present_in(column) | to_mask(pc.utf8_is_space(column))
+            else:
+                blank &= ~present_in(column)
+        if not blank.any():
+            break
+    return blank
+
+
+def _repeated_headers(batch: Batch) -> Mask:
+    header = batch.header or ()
+    repeated = np.full(len(batch), filled(header) > 1)
+    for name, column in zip(header, batch.columns, strict=False):
+        if not repeated.any():
+            break
+        repeated &= to_mask(pc.equal(column, name)) if name else ~present_in(column)
+    return repeated
+
+
+class _Footers:
+    """Holds back rows that look like a footer, until more data or the file's end settles it."""
+
+    def __init__(self, table: Table, context: Context) -> None:
+        self._table = table
+        self._context = context
+        # What the table's own rows do cannot mark a footer.
+        body = list(table.rows)
+        while body and (filled(body[-1]) == 1 or _is_total(body[-1])):
+            body.pop()
+        self._sparse_is_usual = table.width == 1 or any(
+            filled(row) == 1 and len(row) > 1 for row in body
+        )
+        self._total_is_usual = table.width == 1 or any(map(_is_total, body))
+
+    def remove(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        held: list[Batch] = []
+        footer: list[_Entry] = []
+        last_row: _Entry | None = None
+        for batch in batches:
+            closing: list[_Entry] = []
+            for entry in _backwards(batch):
+                if not self._is_footer(entry):
+                    yield from held
+                    held, footer, last_row = [], [], entry
+                    break
+                closing.insert(0, entry)
+                if len(closing) > MAX_FOOTER_ROWS:
+                    break
+            footer = (footer + closing)[-MAX_FOOTER_ROWS - 1 :]
+            if len(footer) > MAX_FOOTER_ROWS:  # too many to be one
+                yield from (*held, batch)
+                held = []
+            elif closing:
+                above, rest = batch.split(closing[0].line)
+                held.append(rest)
+                yield above
+            else:
+                yield batch
+        self._report(footer if held else [], last_row)
+
+    def _report(self, footer: list[_Entry], last_row: _Entry | None) -> None:
+        if last_row and not last_row.is_bad and self._is_sparse(last_row.cells):
+            label = _label(last_row.cells)[1]
+            if " " in label and not kind_of(label):
+                self._context.warn(
+                    f"Line {last_row.line:,} was read as a row, but may be a footer: "
+                    + excerpt(label)
+                )
+        for entry in footer:
+            text = excerpt(" ".join(cell.strip() for cell in entry.cells if cell.strip()))
+            self._context.warn(
+                f"Line {entry.line:,} is a footer and was not loaded "
+                f"(`footer=false` reads it as a row): {text}"
+            )
+
+    def _is_sparse(self, cells: Row) -> bool:
+        return filled(cells) == 1 and not self._sparse_is_usual
+
+    def _is_footer(self, entry: _Entry) -> bool:
+        if _is_total(entry.cells):
+            return not self._total_is_usual
+        column, label = _label(entry.cells)
+        misfit = entry.is_bad or (column in self._table.typed and not kind_of(label))
+        if not (misfit or self._is_sparse(entry.cells)):
+            return False
+        if _REMARK.match(label) and (entry.is_bad or filled(entry.cells) < self._table.width):
+            return True
+        sentence = label[:1].isupper() or label.endswith(".")
+        words = len(label.split(maxsplit=8))
+        return (
+            column == 0 and filled(entry.cells) == 1 and sentence and words >= (3 if misfit else 8)
+        )
+
+
+def _backwards(batch: Batch) -> Iterator[_Entry]:
+    rows = (
+        _Entry(int(batch.lines[row]), batch.cells(row), False)
+        for row in reversed(range(len(batch)))
+    )
+    bad = (_Entry(row.line, row.cells, True) for row in reversed(batch.bad))
+    return iter(heapq.merge(rows, bad, key=lambda entry: entry.line, reverse=True))
+
+
+def _label(cells: Row) -> tuple[int, str]:
+    """The first cell that holds something, and its column."""
+    return next(((n, cell.strip()) for n, cell in enumerate(cells) if cell.strip()), (0, ""))
+
+
+def _is_total(cells: Row) -> bool:
+    column, label = _label(cells)
+    return column < 3 and bool(_TOTAL.fullmatch(label.rstrip(":")))

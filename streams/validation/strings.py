@@ -1,0 +1,36 @@
+"""Text, which is kept as it was sent."""
+
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forebay.schemas.columns import bytes_of, keep_only, to_mask
+from forebay.schemas.definition import Field
+from forebay.schemas.options import ReadOptions
+from forebay.streams.validation.family import Converted, Family, Fault, Tally
+
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
+
+
+class Strings(Family):
+    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
+        if options.trim:
+            text = pc.utf8_trim_whitespace(text)
+            text = keep_only(text, to_mask(pc.not_equal(text, "")))
+        self._text = text
+        self.tally = Counter()
+
+    @classmethod
+    def infer(cls, tally: Tally, style: str, field: Field) -> Field:
+        return field
+
+    def convert(self, field: Field, style: str, inferred: bool) -> Converted:
+        data, _ = bytes_of(self._text)
+        low = data[(data < 0x20) | (data == 0x7F)].tobytes()
+        if not low.translate(None, b"\t\r\n"):
+            return Converted(self._text, [])
+        rows = to_mask(pc.match_substring_regex(self._text, _CONTROL))
+        return Converted(
+            self._text, [Fault(rows, "control_character", "holds a control character")]
+        )

@@ -1,0 +1,131 @@
+"""What the file has shown of each column so far, and the types and spellings that follow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from forebay.schemas.definition import Field, FieldType
+from forebay.schemas.execution import Conventions
+from forebay.schemas.options import ReadOptions
+from forebay.streams.validation.booleans import Booleans
+from forebay.streams.validation.calendar import Moments, Times
+from forebay.streams.validation.documents import Documents
+from forebay.streams.validation.family import UNREAD, VALUES, Family, Hints, Tally
+from forebay.streams.validation.numbers import Numbers
+from forebay.streams.validation.strings import Strings
+
+FAMILIES: dict[FieldType, type[Family]] = {
+    "string": Strings,
+    "integer": Numbers,
+    "number": Numbers,
+    "boolean": Booleans,
+    "date": Moments,
+    "datetime": Moments,
+    "time": Times,
+    "object": Documents,
+    "array": Documents,
+    "json": Documents,
+}
+_INFERRED: tuple[type[Family], ...] = (Numbers, Moments, Booleans, Times, Documents)
+_GLANCE = 8
+
+
+class Choice(NamedTuple):
+    """How one column is read."""
+
+    field: Field
+    style: str = ""
+
+
+class Verdict(NamedTuple):
+    choice: Choice
+    # Why the values could mean two things, or why they stay text.
+    doubt: str | None = None
+
+
+class ColumnSurvey:
+    def __init__(self, field: Field, *, infer: bool = False, settle_zone: bool = False) -> None:
+        self.field = field
+        self.infer = infer
+        self._settle_zone = settle_zone and field.type == "datetime" and field.zoned is None
+        # The families that could still read every value, or the declared one.
+        self._tallies: dict[type[Family], Tally] = {
+            family: Counter() for family in (_INFERRED if infer else (FAMILIES[field.type],))
+        }
+
+    def observe(
+        self, text: pa.Array, options: ReadOptions, point: str, nested: bool
+    ) -> dict[type[Family], Family]:
+        """Tally a batch. Returns its readings, to spare the conversion a second look."""
+        readings: dict[type[Family], Family] = {}
+        if text.null_count == len(text):
+            return readings
+        for family, tally in list(self._tallies.items()):
+            if (
+                self.infer
+                and (
+                    (family is Documents and not nested)
+                    # A few values rule most families out.
+                    or (
+                        not tally
+                        and family(text.drop_null()[:_GLANCE], options, point).tally[UNREAD]
+                    )
+                )
+            ):
+                del self._tallies[family]
+                continue
+            readings[family] = family(text, options, point)
+            tally.update(readings[family].tally)
+            if self.infer and tally[UNREAD]:
+                del self._tallies[family]
+        return readings
+
+    def shown(self, option: str) -> set[str]:
+        """What this column proves about a read option."""
+        proofs = (
+            family.shown(tally)
+            for family, tally in self._tallies.items()
+            if family.option == option and (not self.infer or family.infer(tally, ".", self.field))
+        )
+        return {proof for proof in proofs if proof}
+
+    def verdict(self, hints: dict[str | None, Hints]) -> Verdict:
+        for family, tally in self._tallies.items():
+            settled = family.settle(tally, hints[family.option])
+            if not self.infer:
+                return Verdict(Choice(self._declared(tally), settled.style), settled.doubt)
+            if tally[VALUES] and (field := family.infer(tally, settled.style, self.field)):
+                if settled.doubt or settled.mixed:
+                    why = settled.doubt or "its values are not all spelled the same way"
+                    return Verdict(Choice(self.field), why)
+                return Verdict(Choice(field, settled.style))
+        return Verdict(Choice(self.field))
+
+    def _declared(self, tally: Tally) -> Field:
+        if self._settle_zone and not self.field.timezone and tally["naive"] > tally["zoned"]:
+            return replace(self.field, zoned=False)
+        return self.field
+
+
+def conventions_shown(columns: Sequence[ColumnSurvey]) -> Conventions:
+    """What the file's columns agree on."""
+    shown = {
+        option: set().union(*(column.shown(option) for column in columns))
+        for option in Conventions.__struct_fields__
+    }
+    agreed = {option: proofs.pop() for option, proofs in shown.items() if len(proofs) == 1}
+    return msgspec.convert(agreed, Conventions)
+
+
+def verdicts(
+    columns: Sequence[ColumnSurvey], options: ReadOptions, habits: Conventions
+) -> list[Verdict]:
+    shown = conventions_shown(columns)
+    hints: dict[str | None, Hints] = {None: Hints(options)}
+    for option in Conventions.__struct_fields__:
+        hints[option] = Hints(options, getattr(shown, option), getattr(habits, option))
+    return [column.verdict(hints) for column in columns]
