@@ -1,0 +1,73 @@
+"""What travels over HTTP, beside the types in `schemas`. The server and the client share it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from forebay.schemas.definition import Definition
+from forebay.schemas.execution import Execution, Mode
+from forebay.schemas.options import ReadOptions
+
+MAX_WAIT_SECONDS = 3600
+
+
+class Waiting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    wait: Annotated[
+        float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome.")
+    ] = 60
+
+
+class Watching(Waiting, frozen=True, kw_only=True):
+    wait: Annotated[
+        float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for it to end.")
+    ] = 0
+
+
+class FileQuery(Waiting, frozen=True, kw_only=True):
+    """With the read options, the query of a posted file."""
+
+    filename: (
+        Annotated[
+            str, Meta(max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$", description="Its name.")
+        ]
+        | None
+    ) = None
+    mode: Annotated[Mode, Meta(description="How the rows are written.")] = "append"
+    infer: Annotated[bool, Meta(description="false keeps a new dataset's columns as text.")] = True
+    label: (
+        Annotated[
+            str, Meta(pattern=r"^[\w-]{1,64}$", description="What its rejects' ids start with.")
+        ]
+        | None
+    ) = None
+
+
+class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    limit: Annotated[int, Meta(ge=1, le=1000, description="Items on a page.")] = 50
+    cursor: (
+        Annotated[
+            str, Meta(pattern=r"^[\w.-]{1,63}$", description="The `next` of the page before.")
+        ]
+        | None
+    ) = None
+
+
+class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
+    """A definition, and what Forebay knows of its dataset. It can be sent back as it is."""
+
+    name: str | None = None
+    table: str | None = None
+    version: int | None = None
+    inferred: bool | None = None
+    # The format, delimiter and row delimiter of its first load.
+    first_format: ReadOptions | None = None
+
+
+class ProblemDocument(Struct, frozen=True, omit_defaults=True):
+    """An error, as RFC 9457 has it."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    execution: Execution | None = None

@@ -1,0 +1,39 @@
+"""The HTTP application."""
+
+from typing import Any
+
+from litestar import Litestar, get
+from litestar.datastructures import State
+
+from forebay.api.http import datasets, executions, monitoring, openapi
+from forebay.api.http.problems import answer_error
+from forebay.api.http.services import HttpRequest, Services
+
+
+@get("/openapi.json", **openapi.described(public=True))
+async def openapi_document(request: HttpRequest) -> dict[str, Any]:
+    """This document."""
+    return openapi.document(request.app)
+
+
+def create_app(services: Services) -> Litestar:
+    return Litestar(
+        [
+            executions.post_file,
+            executions.list_executions,
+            executions.list_all_executions,
+            executions.get_execution,
+            executions.list_rejects,
+            datasets.put_dataset,
+            datasets.get_dataset,
+            datasets.list_datasets,
+            monitoring.health,
+            monitoring.readiness,
+            monitoring.metrics,
+            openapi_document,
+        ],
+        state=State({"services": services}),
+        exception_handlers={Exception: answer_error},
+        openapi_config=None,
+        logging_config=None,
+    )

@@ -1,0 +1,53 @@
+"""Queries and bodies as msgspec types. What is not understood is refused by name."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from forebay.api.contract import Paging
+from forebay.api.http.services import HttpRequest
+from forebay.schemas.errors import UsageError
+
+S = TypeVar("S", bound=Struct)
+
+
+def query(request: HttpRequest, kind: type[S]) -> S:
+    """The part of the query that `kind` has fields for. The route lists all of its kinds."""
+    known = [name for each in request.route_handler.opt["query"] for name in each.__struct_fields__]
+    given: dict[str, str] = {}
+    for name, value in request.query_params.multi_items():
+        if name not in known:
+            guesses = "".join(
+                f" Did you mean {g}?" for g in difflib.get_close_matches(name, known, 1)
+            )
+            raise UsageError("unknown_parameter", f"There is no parameter {name!r}.{guesses}")
+        if given.setdefault(name, value) != value:
+            raise UsageError("invalid_parameter", f"The parameter {name} is given twice.")
+    return convert({name: given[name] for name in kind.__struct_fields__ if name in given}, kind)
+
+
+def convert(parameters: Mapping[str, Any], kind: type[S]) -> S:
+    try:
+        return msgspec.convert(parameters, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError("invalid_parameter", f"A parameter is wrong: {error}.") from None
+
+
+def numeric_cursor(paging: Paging) -> int | None:
+    if paging.cursor is None:
+        return None
+    if not (paging.cursor.isascii() and paging.cursor.isdigit() and len(paging.cursor) < 19):
+        raise UsageError(
+            "invalid_parameter", "The cursor is not the `next` of a page of this list."
+        )
+    return int(paging.cursor)
+
+
+async def body(request: HttpRequest, kind: type[S], code: str) -> S:
+    try:
+        return msgspec.json.decode(await request.body(), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(code, f"The body is not valid: {error}.") from None

@@ -1,0 +1,118 @@
+"""The OpenAPI document, from the routes and the msgspec types that they decode and encode."""
+
+import inspect
+from collections.abc import Iterable
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, get_args, get_origin, get_type_hints
+
+import msgspec
+from litestar import Litestar, Response
+from litestar.handlers import HTTPRouteHandler
+from litestar.routes import HTTPRoute
+
+from forebay.api.contract import ProblemDocument
+from forebay.api.http.access import require_token
+from forebay.api.http.problems import MEDIA_TYPE
+
+# In place of a body's type: any bytes.
+FILE = bytes
+
+_FILE_CONTENT = {
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "properties": {"file": {"type": "string", "format": "binary"}},
+            "required": ["file"],
+            "additionalProperties": False,
+        }
+    },
+}
+
+
+def described(
+    *query: type[msgspec.Struct],
+    body: type | None = None,
+    errors: Iterable[int] = (),
+    accepted: type | None = None,
+    public: bool = False,
+) -> dict[str, Any]:
+    """A route's options: what it takes and answers, and a token unless it is `public`."""
+    statuses = sorted({*errors, 503, *(() if public else (400, 401))})
+    opt = {"query": query, "body": body, "errors": statuses, "accepted": accepted, "public": public}
+    return {"opt": opt, "guards": [] if public else [require_token]}
+
+
+def document(app: Litestar) -> dict[str, Any]:
+    schemas = _Schemas()
+    paths: dict[str, dict[str, Any]] = {}
+    for route in app.routes:
+        for handler in route.route_handlers if isinstance(route, HTTPRoute) else ():
+            for method in handler.http_methods if "query" in handler.opt else ():
+                operation = _operation(handler, route.path_parameters, schemas)
+                paths.setdefault(route.path_format, {})[method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Forebay", "version": version("forebay")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": schemas.components,
+        },
+    }
+
+
+class _Schemas:
+    def __init__(self) -> None:
+        self.components: dict[str, Any] = {}
+
+    def of(self, kind: Any) -> dict[str, Any]:
+        (schema,), components = msgspec.json.schema_components(
+            [kind], ref_template="#/components/schemas/{name}"
+        )
+        self.components |= components
+        return schema
+
+    def answer(self, status: int, kind: Any, media_type: str) -> dict[str, Any]:
+        content = {media_type: {"schema": self.of(kind)}}
+        return {"description": HTTPStatus(status).phrase, "content": content}
+
+
+def _operation(
+    handler: HTTPRouteHandler, in_path: Iterable[str], schemas: _Schemas
+) -> dict[str, Any]:
+    opt, result = handler.opt, get_type_hints(handler.fn)["return"]
+    if get_origin(result) is Response:
+        (result,) = get_args(result)
+    responses = {200: schemas.answer(200, result, handler.media_type)}
+    if opt["accepted"]:
+        responses[202] = schemas.answer(202, opt["accepted"], handler.media_type)
+    responses |= {code: schemas.answer(code, ProblemDocument, MEDIA_TYPE) for code in opt["errors"]}
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        for name in in_path
+    ]
+    for kind in opt["query"]:
+        for field in msgspec.structs.fields(kind):
+            # A query cannot spell null: the parameter is left out instead.
+            schema = schemas.of(field.type)
+            schema = next(
+                each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"
+            )
+            parameters.append({"name": field.name, "in": "query", "schema": schema})
+    operation: dict[str, Any] = {
+        "operationId": handler.handler_name,
+        "summary": inspect.getdoc(handler.fn),
+        "parameters": parameters,
+        "responses": {str(status): response for status, response in responses.items()},
+    }
+    if body := opt["body"]:
+        content = (
+            _FILE_CONTENT if body is FILE else {"application/json": {"schema": schemas.of(body)}}
+        )
+        operation["requestBody"] = {"required": True, "content": content}
+    if opt["public"]:
+        operation["security"] = []
+    return operation

@@ -1,0 +1,156 @@
+"""Typed Arrow columns to PostgreSQL's binary COPY format, with no Python per row.
+
+A row is a field count, then a length and the bytes of each field. Whatever has one width in every
+row is laid side by side in a NumPy matrix; one Arrow call then joins those runs with the rest.
+"""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forebay.schemas.columns import (
+    Array,
+    Selection,
+    Shapes,
+    bytes_of,
+    from_matrix,
+    merge,
+    present_in,
+    whole_numbers,
+)
+from forebay.schemas.definition import Field
+
+HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+TRAILER = b"\xff\xff"
+
+_EPOCH_DAYS = 10_957  # PostgreSQL counts from 2000, Arrow from 1970
+_EPOCH_MICROSECONDS = _EPOCH_DAYS * 86_400_000_000
+# For each fixed-width type: its NumPy type in Arrow, and what PostgreSQL subtracts from it.
+_FIXED: dict[str, tuple[np.dtype[Any], int]] = {
+    "integer": (np.dtype(np.int64), 0),
+    "date": (np.dtype(np.int32), _EPOCH_DAYS),
+    "time": (np.dtype(np.int64), 0),
+    "datetime": (np.dtype(np.int64), _EPOCH_MICROSECONDS),
+    "boolean": (np.dtype(np.uint8), 0),
+}
+_JSONB_VERSION = b"\x01"
+_NUMBER = re.compile(rb"(-?)(9*)\.?(9*)(?:[eE]([-+]?)(9+))?")
+_NEGATIVE = 0x4000
+
+# Part of every row: the same bytes in each, one NumPy value for each, or a binary Arrow column.
+Piece: TypeAlias = bytes | Array | pa.Array
+
+
+def encode_rows(
+    fields: Sequence[Field], columns: Sequence[pa.Array], load_number: int, lines: Array
+) -> Array:
+    """The rows' bytes, with `_load` and `_line` after the fields."""
+    if not len(lines):
+        return np.empty(0, np.uint8)
+    pieces: list[Piece] = [struct.pack(">h", len(fields) + 2)]
+    for field, column in zip(fields, columns, strict=True):
+        pieces += _field(field, column)
+    pieces += [struct.pack(">iii", 4, load_number, 8), lines.astype(">i8")]
+    runs = list(_runs(pieces, len(lines)))
+    if len(runs) > 1:
+        runs = [pc.binary_join_element_wise(*runs, b"", null_handling="replace")]
+    return bytes_of(runs[0])[0]
+
+
+def _field(field: Field, column: pa.Array) -> list[Piece]:
+    if field.type in _FIXED:
+        dtype, epoch = _FIXED[field.type]
+        if field.type == "boolean":
+            column = column.cast(pa.uint8())
+        values = np.frombuffer(
+            column.buffers()[1], dtype, len(column), column.offset * dtype.itemsize
+        )
+        values = (values - epoch if epoch else values).astype(dtype.newbyteorder(">"))
+        if not column.null_count:
+            return [struct.pack(">i", dtype.itemsize), values]
+        column = from_matrix(values.view(np.uint8).reshape(len(column), -1), present_in(column))
+    elif field.type == "number":
+        column = _numerics(column)
+    else:
+        column = column.view(pa.binary())
+        if field.column_type == "jsonb":
+            column = pc.binary_join_element_wise(_JSONB_VERSION, column, b"")
+    return _with_lengths(column)
+
+
+def _with_lengths(values: pa.Array) -> list[Piece]:
+    data, offsets = bytes_of(values)
+    lengths = np.diff(offsets)
+    if values.null_count:
+        lengths[~present_in(values)] = -1
+    elif (lengths == lengths[0]).all():
+        return [struct.pack(">i", lengths[0]), data.view(f"V{lengths[0]}")]
+    return [lengths.astype(">i4"), values]
+
+
+def _runs(pieces: Sequence[Piece], rows: int) -> Iterator[pa.Array]:
+    """The pieces as binary columns, with neighbours of fixed width packed into one."""
+    run: list[bytes | Array] = []
+    for piece in pieces:
+        if isinstance(piece, bytes | np.ndarray):
+            run.append(piece)
+        else:
+            yield _pack(run, rows)
+            yield piece
+            run = []
+    yield _pack(run, rows)
+
+
+def _pack(run: Sequence[bytes | Array], rows: int) -> pa.Array:
+    template = [piece if isinstance(piece, bytes) else bytes(piece.itemsize) for piece in run]
+    row = b"".join(template)
+    packed = bytearray(row) * rows
+    start = 0
+    for piece, filler in zip(run, template, strict=True):
+        if not isinstance(piece, bytes):
+            np.ndarray(rows, piece.dtype, packed, start, (len(row),))[:] = piece
+        start += len(filler)
+    return from_matrix(np.frombuffer(packed, np.uint8).reshape(rows, -1))
+
+
+def _numerics(text: pa.Array) -> pa.Array:
+    """Plain decimal text to `numeric`, digit for digit: exact at any length; 1.50 stays 1.50."""
+    shapes = Shapes(text)
+    pieces: list[tuple[Selection, pa.Array]] = []
+    for number, rows, matrix in shapes.groups(shapes.distinct):
+        shape = _NUMBER.fullmatch(shapes.distinct[number])
+        assert shape, "validation passes only plain decimals"
+        places = [*range(*shape.span(2)), *range(*shape.span(3))]
+        negative, scale = bool(shape[1]), len(shape[3])
+        if not shape[5]:
+            pieces.append((rows, _numeric(matrix, places, negative, scale)))
+            continue
+        exponents = whole_numbers(matrix[:, shape.start(5) :]) * (-1 if shape[4] == b"-" else 1)
+        for exponent in np.unique(exponents).tolist():
+            chosen = exponents == exponent
+            encoded = _numeric(matrix[chosen], places, negative, scale - exponent)
+            pieces.append((np.arange(len(text))[rows][chosen], encoded))
+    return merge(pieces, len(text))
+
+
+def _numeric(matrix: Array, places: list[int], negative: bool, scale: int) -> pa.Array:
+    """Numbers whose digits stand at `places`, the last `scale` of them after the point."""
+    trailing = -scale % 4  # a numeric's digits are in base 10,000, aligned on the point
+    groups = -(-(len(places) + trailing) // 4)
+    weight = groups - 1 - (scale + trailing) // 4
+    encoded = np.empty((len(matrix), 4 + groups), ">i2")
+    encoded[:, :4].view("V8")[:] = struct.pack(
+        ">hhHh", groups, weight, _NEGATIVE * negative, max(scale, 0)
+    )
+    end = len(places)
+    for group in reversed(range(groups)):
+        start = max(end - 4 + trailing, 0)
+        digits = whole_numbers(matrix[:, places[start:end]], np.int16)
+        encoded[:, 4 + group] = digits * 10**trailing if trailing else digits
+        end, trailing = start, 0
+    return from_matrix(encoded.view(np.uint8))

@@ -1,0 +1,136 @@
+"""Connections to PostgreSQL, which class its faults as passing or final, and migrations."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+from asyncpg.pool import PoolConnectionProxy
+
+from forebay.projections.sql import migrations, statements
+from forebay.schemas.errors import ForebayError, UnavailableError
+from forebay.schemas.names import quote
+from forebay.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = PoolConnectionProxy[asyncpg.Record]
+else:
+    Connection = PoolConnectionProxy
+
+_SQL = statements("database")
+_CONNECT_SECONDS = 5
+
+# The server is away, restarting or short of something. Any other error will happen again.
+_PASSING = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.PostgresSystemError,
+    asyncpg.ReadOnlySQLTransactionError,
+)
+
+
+def is_passing(error: Exception) -> bool:
+    return isinstance(error, _PASSING)
+
+
+class Database:
+    def __init__(self, settings: Settings, max_connections: int) -> None:
+        self.settings = settings
+        self._options: dict[str, Any] = {
+            "dsn": settings.require("postgres_dsn"),
+            "timeout": _CONNECT_SECONDS,
+            "server_settings": {
+                "application_name": "forebay",
+                "search_path": f"{quote(settings.system_schema)}, public",
+                # A load is one long statement, whatever limit the role has for queries.
+                "statement_timeout": "0",
+                "jit": "off",
+            },
+        }
+        self._pool = asyncpg.create_pool(
+            min_size=0, max_size=max_connections, reset=_keep_session, **self._options
+        )
+
+    async def __aenter__(self) -> "Database":
+        await self._pool
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        try:
+            async with self._pool.acquire() as connection:
+                yield connection
+        except _PASSING as error:
+            raise UnavailableError(f"PostgreSQL is unavailable: {error or repr(error)}") from error
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with (
+            self.connection() as connection,
+            connection.transaction(isolation="read_committed"),
+        ):
+            yield connection
+
+    async def fetch(self, statement: str, *arguments: object) -> list[asyncpg.Record]:
+        async with self.connection() as connection:
+            return await connection.fetch(statement, *arguments)
+
+    async def prepare(self, cluster_id: str) -> None:
+        """Bring the tables up to date, and make sure that they belong to this log."""
+        settings = self.settings
+        try:
+            async with self.transaction() as connection:
+                await connection.execute(_SQL["lock_migrations"])
+                for schema in (settings.system_schema, settings.data_schema):
+                    # IF NOT EXISTS would still ask for the right to create schemas.
+                    if not await connection.fetchval(_SQL["schema_exists"], schema):
+                        await connection.execute(f"CREATE SCHEMA {quote(schema)}")
+                await _migrate(connection)
+                await _bind(connection, cluster_id, settings.topic_prefix)
+                await connection.execute(_SQL["add_partitions"], settings.partitions)
+        except asyncpg.PostgresError as error:
+            raise ForebayError(
+                "postgres_refused", f"PostgreSQL refused: {error}. Check FOREBAY_POSTGRES_DSN."
+            ) from error
+
+
+async def _keep_session(connection: object) -> None:
+    """Nothing is set beyond a transaction, so a released connection needs no resetting."""
+
+
+async def _migrate(connection: Connection) -> None:
+    await connection.execute(_SQL["create_migrations"])
+    applied = await connection.fetchval(_SQL["latest_migration"])
+    known = {
+        int(file.name.partition("_")[0]): file
+        for file in files(migrations).iterdir()
+        if file.name.endswith(".sql")
+    }
+    if applied > max(known):
+        raise ForebayError(
+            "database_too_new", "A newer Forebay has migrated this database. Upgrade this one."
+        )
+    for number in sorted(known)[applied:]:
+        await connection.execute(known[number].read_text())
+        await connection.execute(_SQL["record_migration"], number)
+
+
+async def _bind(connection: Connection, cluster_id: str, prefix: str) -> None:
+    [(bound_cluster, bound_prefix)] = await connection.fetch(
+        _SQL["bind_to_log"], cluster_id, prefix
+    )
+    if (bound_cluster, bound_prefix) != (cluster_id, prefix):
+        raise ForebayError(
+            "other_log",
+            f"This database belongs to the topics {bound_prefix}.* of Kafka cluster "
+            f"{bound_cluster}, not to {prefix}.* of {cluster_id}. Point Forebay at that log, or at "
+            "other schemas (FOREBAY_SYSTEM_SCHEMA and FOREBAY_DATA_SCHEMA).",
+        )

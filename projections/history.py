@@ -1,0 +1,146 @@
+"""Reading the history, and waiting for news in it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import asyncpg
+import msgspec
+from msgspec.structs import replace
+
+from forebay.projections.database import Database
+from forebay.projections.projector import channel
+from forebay.projections.sql import statements
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.errors import Failure, NotFoundError, UnavailableError
+from forebay.schemas.execution import Execution
+from forebay.schemas.pages import Page
+from forebay.schemas.validations import BatchResult, Reject
+
+T = TypeVar("T")
+
+_SQL = statements("history")
+_POLL_SECONDS = 1  # in case a notification is missed
+_LAST = 2**63 - 1
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiters: dict[str, set[asyncio.Event]] = {}
+
+    async def find_dataset(self, name: str) -> Dataset | None:
+        rows = await self._database.fetch(_SQL["dataset"], name)
+        return _dataset(rows[0]) if rows else None
+
+    async def datasets(self, after: str | None, limit: int) -> Page[Dataset]:
+        rows = await self._database.fetch(_SQL["datasets"], after or "", limit + 1)
+        return _page(rows, limit, _dataset)
+
+    async def find_execution(self, execution_id: str) -> Execution | None:
+        if not execution_id.isalnum():
+            return None
+        rows = await self._database.fetch(_SQL["execution"], execution_id)
+        return _execution(rows[0]) if rows else None
+
+    async def execution(self, execution_id: str) -> Execution:
+        if execution := await self.find_execution(execution_id):
+            return execution
+        raise NotFoundError("execution_not_found", "There is no execution with that id.")
+
+    async def executions(
+        self, dataset: str | None, after: int | None, limit: int
+    ) -> Page[Execution]:
+        """One dataset's or all, newest first."""
+        before = _LAST if after is None else after
+        if dataset is None:
+            rows = await self._database.fetch(_SQL["executions"], before, limit + 1)
+        else:
+            rows = await self._database.fetch(_SQL["executions_of"], before, limit + 1, dataset)
+        return _page(rows, limit, _execution)
+
+    async def rejects(self, execution: Execution, after: int | None, limit: int) -> Page[Reject]:
+        """In file order."""
+        start = (execution.id, execution.attempt, -1 if after is None else after)
+        rows = await self._database.fetch(_SQL["rejects"], *start, limit + 1)
+        return _page(rows, limit, lambda row: msgspec.json.decode(row["reject"], type=Reject))
+
+    async def answers(self, command_id: str) -> list[Failure | None]:
+        """Empty until the command is answered; then its error, if it had one."""
+        rows = await self._database.fetch(_SQL["answer"], command_id)
+        return [msgspec.json.decode(error, type=Failure) if error else None for (error,) in rows]
+
+    async def totals(self) -> dict[tuple[str, str], float]:
+        rows = await self._database.fetch(_SQL["totals"])
+        return {(metric, label): value for metric, label, value in rows}
+
+    async def unowned_partitions(self) -> int:
+        [(count,)] = await self._database.fetch(_SQL["unowned_partitions"])
+        return int(count)
+
+    async def wait(
+        self, key: str, look: Callable[[], Awaitable[T]], done: Callable[[T], bool], seconds: float
+    ) -> T:
+        """Look whenever there is news of an execution or command, until done or out of time."""
+        news = asyncio.Event()
+        self._waiters.setdefault(key, set()).add(news)
+        now = asyncio.get_running_loop().time
+        deadline = now() + seconds
+        try:
+            while not done(seen := await look()) and now() < deadline:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), min(_POLL_SECONDS, deadline - now()))
+                news.clear()
+            return seen
+        finally:
+            self._waiters[key].discard(news)
+            if not self._waiters[key]:
+                del self._waiters[key]
+
+    async def listen(self) -> None:
+        """Wake the waiters, for as long as this task runs."""
+        while True:
+            with suppress(UnavailableError):
+                await self._listen_until_cut_off()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _listen_until_cut_off(self) -> None:
+        def wake(connection: object, pid: int, channel: str, key: object) -> None:
+            for news in self._waiters.get(str(key), ()):
+                news.set()
+
+        async with self._database.connection() as connection:
+            cut_off = asyncio.Event()
+            connection.add_termination_listener(lambda _: cut_off.set())
+            await connection.add_listener(channel(self._database), wake)
+            try:
+                await cut_off.wait()
+            finally:
+                connection.terminate()
+
+
+def _page(rows: Sequence[asyncpg.Record], limit: int, decode: Callable[..., T]) -> Page[T]:
+    """`rows` has one more than the page if there is another; their first column is the cursor."""
+    more = len(rows) > limit
+    return Page([decode(row) for row in rows[:limit]], str(rows[limit - 1][0]) if more else None)
+
+
+def _dataset(row: asyncpg.Record) -> Dataset:
+    return msgspec.json.decode(row["state"], type=Dataset)
+
+
+def _execution(row: asyncpg.Record) -> Execution:
+    """The fold of its events, with what only the validations topic may hold."""
+    execution = msgspec.json.decode(row["state"], type=Execution)
+    if row["result"] is None:
+        return execution
+    result = msgspec.json.decode(row["result"], type=BatchResult)
+    error = execution.error
+    return replace(
+        execution,
+        rows=result.rows if execution.status == "running" else execution.rows,
+        bytes_read=result.bytes_read,
+        warnings=result.warnings,
+        error=replace(error, message=result.error) if error and result.error else error,
+    )

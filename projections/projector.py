@@ -1,0 +1,111 @@
+"""Projects one partition's events and validation results into the history tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from forebay.projections.database import Connection, Database
+from forebay.projections.ledger import FencedError
+from forebay.projections.sql import statements
+from forebay.projections.states import State, States, to_json
+from forebay.projections.totals import increments
+from forebay.schemas import events
+from forebay.schemas.events import Fact
+from forebay.schemas.evolve import evolve, execution_of
+from forebay.schemas.validations import BatchResult
+
+_SQL = statements("projector")
+
+
+class Position(NamedTuple):
+    """The offsets of the next records to project."""
+
+    events: int
+    validations: int
+
+
+def channel(database: Database) -> str:
+    """Where the ids of executions and commands with news are announced."""
+    return database.settings.system_schema
+
+
+class Projector:
+    def __init__(self, database: Database, partition: int, position: Position) -> None:
+        self._database = database
+        self._partition = partition
+        self._states = States("history", database.settings.data_schema)
+        self.position = position
+
+    @classmethod
+    async def resume(cls, database: Database, partition: int) -> "Projector":
+        [row] = await database.fetch(_SQL["positions"], partition)
+        return cls(database, partition, Position(*row))
+
+    async def project(
+        self, results: Sequence[BatchResult], facts: Sequence[Fact], position: Position
+    ) -> None:
+        """Apply the records up to `position`. It commits with them, so each counts once."""
+        async with self._database.transaction() as connection:
+            # Whatever a crash takes back is projected again, so there is no need to wait for disk.
+            await connection.execute("SET LOCAL synchronous_commit = off")
+            moved = (self._partition, *self.position, *position)
+            if not await connection.fetchval(_SQL["advance"], *moved):
+                raise FencedError(self._partition)
+            await self._add_results(connection, results)
+            await self._add_facts(connection, facts)
+        self.position = position
+
+    async def _add_results(self, connection: Connection, results: Sequence[BatchResult]) -> None:
+        for result in results:
+            if result.rejects:
+                offsets = [reject.offset for reject in result.rejects]
+                rejects = list(map(to_json, result.rejects))
+                await connection.execute(
+                    _SQL["add_rejects"], result.execution, result.attempt, offsets, rejects
+                )
+        latest = {(result.execution, result.attempt): result for result in results}
+        for key, result in latest.items():
+            await connection.execute(
+                _SQL["save_progress"], *key, to_json(replace(result, rejects=[]))
+            )
+
+    async def _add_facts(self, connection: Connection, facts: Sequence[Fact]) -> None:
+        totals: defaultdict[tuple[str, str], float] = defaultdict(float)
+        news: set[str] = set()
+        # A run of facts about one execution is folded in memory, and saved once.
+        for (name, execution_id), run in groupby(
+            facts, lambda f: (f.dataset, execution_of(f.event))
+        ):
+            dataset, execution = await self._states.load(connection, name, execution_id)
+            for fact in run:
+                if fact.sequence <= dataset.sequence:
+                    continue  # the outbox sent it twice
+                dataset, execution = evolve(dataset, execution, fact)
+                news.update(await self._answer(connection, fact.event))
+                if execution is not None:
+                    news.add(execution.id)
+                    for key, amount in increments(fact.event, execution):
+                        totals[key] += amount
+            await self._states.save(connection, State(dataset, execution))
+            if execution and execution.attempt > 1 and execution.status != "running":
+                await connection.execute(
+                    _SQL["discard_other_attempts"], execution.id, execution.attempt
+                )
+        if totals:
+            columns = (*zip(*totals, strict=True), list(totals.values()))
+            await connection.execute(_SQL["add_to_totals"], self._partition, *columns)
+        if news:
+            await connection.execute(_SQL["notify"], channel(self._database), news)
+
+    async def _answer(self, connection: Connection, event: events.Event) -> list[str]:
+        if (
+            not isinstance(event, events.DatasetDefined | events.CommandDeclined)
+            or not event.command
+        ):
+            return []
+        error = event.error if isinstance(event, events.CommandDeclined) else None
+        await connection.execute(_SQL["answer"], event.command, error and to_json(error))
+        return [event.command]

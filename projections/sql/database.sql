@@ -1,0 +1,28 @@
+-- name: lock_migrations
+SELECT pg_advisory_xact_lock(hashtext('forebay.migrations'))
+
+-- name: schema_exists
+SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)
+
+-- name: create_migrations
+CREATE TABLE IF NOT EXISTS migrations (
+    number integer PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+)
+
+-- name: latest_migration
+SELECT coalesce(max(number), 0) FROM migrations
+
+-- name: record_migration
+INSERT INTO migrations (number) VALUES ($1)
+
+-- name: bind_to_log
+INSERT INTO log_identity (cluster_id, topic_prefix) VALUES ($1, $2)
+ON CONFLICT (only_row) DO UPDATE SET only_row = true
+RETURNING cluster_id, topic_prefix
+
+-- name: add_partitions
+WITH ledger AS (
+    INSERT INTO partitions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
+)
+INSERT INTO history_positions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING

@@ -1,0 +1,47 @@
+-- name: mark_session
+-- Shows a later owner which sessions to end. Shared, so it never makes anything wait.
+SELECT pg_advisory_xact_lock_shared('partitions'::regclass::oid::integer, $1)
+
+-- name: end_sessions
+SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 2
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND classid = 'partitions'::regclass::oid AND objid = $1::integer::oid
+
+-- name: claim
+UPDATE partitions SET epoch = partitions.epoch + 1, owner = $2, seen_at = now()
+FROM (SELECT owner FROM partitions WHERE partition = $1) AS former
+WHERE partition = $1
+RETURNING epoch, former.owner AS former_owner, commands_offset, events_offset
+
+-- name: release
+UPDATE partitions SET owner = NULL, seen_at = NULL WHERE partition = $1 AND epoch = $2
+
+-- name: beat
+UPDATE partitions SET seen_at = now() WHERE partition = $1 AND epoch = $2 RETURNING true
+
+-- name: check_epoch
+-- Also locks the partition's row, which puts its outbox in commit order.
+UPDATE partitions SET commands_offset = greatest(commands_offset, $3)
+WHERE partition = $1 AND epoch = $2
+RETURNING true
+
+-- name: answered_offset
+SELECT command_offset FROM ledger_datasets WHERE name = $1
+
+-- name: mark_answered
+UPDATE ledger_datasets SET command_offset = $2 WHERE name = $1
+
+-- name: add_to_outbox
+INSERT INTO outbox (partition, dataset, event)
+SELECT $1, $2, event FROM unnest($3::bytea[]) WITH ORDINALITY AS new (event, place) ORDER BY place
+
+-- name: outbox
+SELECT id, dataset, event FROM outbox WHERE partition = $1 ORDER BY id LIMIT 200
+
+-- name: relayed
+WITH sent AS (DELETE FROM outbox WHERE partition = $1 AND id = ANY ($2))
+UPDATE partitions SET events_offset = greatest(events_offset, $3) WHERE partition = $1
+
+-- name: running
+SELECT state FROM ledger_executions WHERE status = 'running'

@@ -1,0 +1,102 @@
+-- The Kafka log that this database belongs to. One row.
+CREATE TABLE log_identity (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    cluster_id text NOT NULL,
+    topic_prefix text NOT NULL
+);
+
+-- The ledger: what owners decide by. It is ahead of Kafka by the outbox.
+
+CREATE TABLE partitions (
+    partition integer PRIMARY KEY,
+    -- Raised by each new owner, and checked by each deciding transaction.
+    epoch bigint NOT NULL DEFAULT 0,
+    -- The owning process. Null once it has let go in good order.
+    owner text,
+    seen_at timestamptz,
+    -- Every command below this offset is answered.
+    commands_offset bigint NOT NULL DEFAULT 0,
+    -- Every event below this offset came from this ledger.
+    events_offset bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE ledger_datasets (
+    name text PRIMARY KEY,
+    state json NOT NULL,
+    -- The offset of the latest command that it answered.
+    command_offset bigint NOT NULL DEFAULT -1
+);
+
+CREATE TABLE ledger_executions (
+    id text PRIMARY KEY,
+    dataset text NOT NULL,
+    status text NOT NULL,
+    state json NOT NULL
+);
+CREATE INDEX ledger_executions_running ON ledger_executions (dataset) WHERE status = 'running';
+
+CREATE TABLE outbox (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    partition integer NOT NULL,
+    dataset text NOT NULL,
+    event bytea NOT NULL,
+    PRIMARY KEY (partition, id)
+);
+
+-- The history: what clients are told. It is projected from Kafka alone.
+
+CREATE TABLE history_positions (
+    partition integer PRIMARY KEY,
+    events_offset bigint NOT NULL DEFAULT 0,
+    validations_offset bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE history_datasets (
+    name text COLLATE "C" PRIMARY KEY,
+    state json NOT NULL
+);
+
+CREATE TABLE history_executions (
+    LIKE ledger_executions,
+    -- The order in which they appeared, which lists follow.
+    place bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
+    PRIMARY KEY (id),
+    UNIQUE (dataset, place)
+);
+CREATE INDEX history_executions_running ON history_executions (dataset) WHERE status = 'running';
+
+-- An attempt's latest batch result, less its rejects.
+CREATE TABLE progress (
+    execution text,
+    attempt integer,
+    result json NOT NULL,
+    PRIMARY KEY (execution, attempt)
+);
+
+CREATE VIEW executions AS
+SELECT place, id, dataset, state, result FROM history_executions
+LEFT JOIN progress ON execution = id AND attempt = (state ->> 'attempt')::integer;
+
+CREATE TABLE rejects (
+    execution text COLLATE "C",
+    attempt integer,
+    "offset" bigint,
+    -- Not jsonb, which cannot hold the NUL that a row may be rejected for.
+    reject json NOT NULL,
+    PRIMARY KEY (execution, attempt, "offset")
+);
+
+-- The answers to requests that start no execution.
+CREATE TABLE answers (
+    command text PRIMARY KEY,
+    error json
+);
+
+-- Counters for /metrics. Each partition has its own rows, so that projectors never contend.
+CREATE TABLE totals (
+    partition integer,
+    metric text,
+    label text,
+    value double precision NOT NULL,
+    PRIMARY KEY (partition, metric, label)
+);

@@ -1,0 +1,32 @@
+-- name: positions
+SELECT events_offset, validations_offset FROM history_positions WHERE partition = $1
+
+-- name: advance
+-- Succeeds only from where this projector last stood, so two of them never both apply a record.
+UPDATE history_positions SET events_offset = $4, validations_offset = $5
+WHERE partition = $1 AND events_offset = $2 AND validations_offset = $3
+RETURNING true
+
+-- name: save_progress
+INSERT INTO progress (execution, attempt, result) VALUES ($1, $2, $3)
+ON CONFLICT (execution, attempt) DO UPDATE SET result = excluded.result
+
+-- name: add_rejects
+INSERT INTO rejects (execution, attempt, "offset", reject)
+SELECT $1, $2, * FROM unnest($3::bigint[], $4::json[])
+ON CONFLICT DO NOTHING
+
+-- name: discard_other_attempts
+WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt <> $2)
+DELETE FROM rejects WHERE execution = $1 AND (attempt < $2 OR attempt > $2)
+
+-- name: answer
+INSERT INTO answers (command, error) VALUES ($1, $2) ON CONFLICT DO NOTHING
+
+-- name: add_to_totals
+INSERT INTO totals (partition, metric, label, value)
+SELECT $1, * FROM unnest($2::text[], $3::text[], $4::float8[])
+ON CONFLICT (partition, metric, label) DO UPDATE SET value = totals.value + excluded.value
+
+-- name: notify
+SELECT pg_notify($1, id) FROM unnest($2::text[]) AS id

@@ -1,0 +1,71 @@
+"""The agent that owns datasets. Its consumer group decides which worker owns which."""
+
+from collections.abc import Sequence
+
+from forebay.projections import ledger
+from forebay.streams.log.reader import LogReader, Place
+from forebay.streams.log.records import Record
+from forebay.streams.log.topics import check_position
+from forebay.streams.owning.chunks import LiveChunks
+from forebay.streams.owning.partition_owner import PartitionOwner
+from forebay.streams.owning.resources import Resources
+from forebay.streams.tasks import Tasks
+
+
+class IngestAgent:
+    def __init__(self, resources: Resources, tasks: Tasks) -> None:
+        self._resources = resources
+        self._log = log = resources.log.topics
+        self.topics: Sequence[str] = (log.commands, log.chunks)
+        self._tasks = tasks.part()
+        self._live = LiveChunks()
+        self._owners: dict[int, PartitionOwner] = {}
+
+    async def assign(self, partitions: set[int]) -> None:
+        await self.revoke()
+        resources, log = self._resources, self._log
+        claims = {
+            number: await ledger.claim(resources.database, number, resources.process_id)
+            for number in partitions
+        }
+        owners = {
+            number: PartitionOwner(resources, number, claim, self._live, self._tasks)
+            for number, claim in claims.items()
+        }
+        async with LogReader(log) as reader:
+            topics = (log.commands, log.chunks, log.events)
+            ends = await reader.end_offsets((t, number) for t in topics for number in partitions)
+            for number, claim in claims.items():
+                for topic, position in (
+                    (log.commands, claim.commands_offset),
+                    (log.events, claim.events_offset),
+                ):
+                    check_position((topic, number), position, ends[topic, number])
+                await owners[number].check_against_log(reader, ends[log.events, number])
+
+        running = await ledger.running_executions(resources.database)
+        self._owners = owners
+        for number, owner in owners.items():
+            # Earlier chunks are read by offset when an execution needs them.
+            self._live.positions[log.chunks, number] = ends[log.chunks, number]
+            mine = [each for each in running if log.partition_of(each.dataset) == number]
+            owner.start(mine, ends[log.commands, number])
+
+    async def revoke(self) -> None:
+        owners, self._owners, self._live = self._owners, {}, LiveChunks()
+        await self._tasks.stop()
+        for owner in owners.values():
+            await owner.ledger.release()
+
+    def positions(self) -> dict[Place, int]:
+        commands = {
+            (self._log.commands, n): owner.next_command for n, owner in self._owners.items()
+        }
+        return commands | self._live.positions
+
+    async def receive(self, record: Record) -> None:
+        """Never waits, so no dataset can hold up another."""
+        if record.topic == self._log.chunks:
+            self._live.offer(record)
+        elif owner := self._owners.get(record.partition):
+            owner.receive(record)

@@ -1,0 +1,1 @@
+"""The Kafka log: its topics, and writing and reading them."""

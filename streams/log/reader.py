@@ -1,0 +1,80 @@
+"""Reading the log by offset, outside any consumer group."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from forebay.schemas.settings import MIB
+from forebay.streams.log.records import Record
+from forebay.streams.log.topics import Topics, reaching_kafka
+
+Place = tuple[str, int]  # a topic and a partition
+
+_FETCH_BYTES = 4 * MIB
+
+
+class LogReader:
+    """Connects when it is first used."""
+
+    def __init__(self, topics: Topics) -> None:
+        self._options = topics.client_options
+        self._consumer: AIOKafkaConsumer | None = None
+        self._fetched: deque[Record] = deque()
+        # Where the next of `_fetched`, or else the next fetch, starts.
+        self._position: tuple[Place, int] | None = None
+
+    async def __aenter__(self) -> "LogReader":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._consumer is not None:
+            await self._consumer.stop()
+
+    async def end_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
+        async with reaching_kafka():
+            consumer = await self._connected()
+            ends: dict[Place, int] = await consumer.end_offsets(
+                [TopicPartition(*p) for p in places]
+            )
+        return ends
+
+    async def first(self, place: Place, start: int, stop: int) -> Record | None:
+        """The first record in a range of offsets, which compaction may have left empty."""
+        if start >= stop:
+            return None
+        partition = TopicPartition(*place)
+        async with reaching_kafka():
+            consumer = await self._connected()
+            if self._position != (place, start):
+                self._fetched.clear()
+                consumer.assign([partition])
+                consumer.seek(partition, start)
+                self._position = place, start
+            while not self._fetched and await consumer.position(partition) < stop:
+                fetched = await consumer.getmany(timeout_ms=200)
+                self._fetched.extend(
+                    Record(*place, each.offset, each.key, each.value)
+                    for each in fetched.get(partition, ())
+                )
+        if not self._fetched or self._fetched[0].offset >= stop:
+            return None
+        self._position = place, self._fetched[0].offset + 1
+        return self._fetched.popleft()
+
+    async def records(self, place: Place, start: int, stop: int) -> AsyncIterator[Record]:
+        while record := await self.first(place, start, stop):
+            yield record
+            start = record.offset + 1
+
+    async def _connected(self) -> AIOKafkaConsumer:
+        if self._consumer is None:
+            self._consumer = AIOKafkaConsumer(
+                **self._options,
+                enable_auto_commit=False,
+                auto_offset_reset="earliest",
+                max_partition_fetch_bytes=_FETCH_BYTES,
+                fetch_max_wait_ms=100,
+            )
+            await self._consumer.start()
+        return self._consumer

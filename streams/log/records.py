@@ -1,0 +1,56 @@
+"""How chunks, commands and validation results look as Kafka records."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import structlog
+
+from forebay.schemas.commands import Requested
+from forebay.schemas.validations import BatchResult
+
+T = TypeVar("T")
+Headers = Sequence[tuple[str, bytes]]
+
+JSON: Headers = [("content-type", b"application/json")]
+CLOUD_EVENT: Headers = [("content-type", b"application/cloudevents+json")]
+
+decode_command = msgspec.json.Decoder(Requested).decode
+decode_result = msgspec.json.Decoder(BatchResult).decode
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    # None marks an erased record.
+    value: bytes | None
+
+
+class ChunkKey(NamedTuple):
+    upload: str
+    number: int
+
+    def encode(self) -> bytes:
+        return f"{self.upload}/{self.number}".encode()
+
+    @classmethod
+    def of(cls, record: Record) -> "ChunkKey | None":
+        upload, _, number = (record.key or b"").rpartition(b"/")
+        if record.value is None or not number.isdigit():
+            return None
+        return cls(upload.decode(errors="replace"), int(number))
+
+
+def decoded(records: Iterable[Record], decode: Callable[[bytes], T]) -> list[T]:
+    """Erased records are left out. So is what another program wrote, or it would block the rest."""
+    values = []
+    for record in records:
+        try:
+            if record.value is not None:
+                values.append(decode(record.value))
+        except ValueError:
+            place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+            structlog.get_logger().error("record_unreadable", **place)
+    return values

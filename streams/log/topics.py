@@ -1,0 +1,130 @@
+"""The topics: their names and settings, and which partition holds a dataset."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from forebay.schemas.errors import ForebayError, UnavailableError
+from forebay.schemas.settings import MIB, Settings
+
+MAX_MESSAGE_BYTES = 8 * MIB
+TIMEOUT_SECONDS = 10
+
+_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# Every record has a key of its own, so compaction removes only what is erased on purpose.
+_ERASABLE = {"cleanup.policy": "compact"}
+
+
+class Topics:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        prefix = settings.topic_prefix
+        self.chunks = f"{prefix}.chunks"
+        self.commands = f"{prefix}.commands"
+        self.validations = f"{prefix}.validations"
+        self.events = f"{prefix}.events"
+
+    def partition_of(self, dataset: str) -> int:
+        return zlib.crc32(dataset.encode()) % self._settings.partitions
+
+    @property
+    def client_options(self) -> dict[str, Any]:
+        """For any aiokafka client."""
+        settings = self._settings
+        return {
+            "bootstrap_servers": settings.require("kafka_bootstrap_servers"),
+            "client_id": "forebay",
+            "security_protocol": settings.kafka_security_protocol,
+            "sasl_mechanism": "PLAIN",
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password,
+        }
+
+    async def prepare(self) -> str:
+        """Create the topics that are missing, and check the others. Returns the cluster's id."""
+        policies = {
+            self.chunks: _ERASABLE,
+            self.commands: _FOR_EVER,
+            self.validations: _ERASABLE,
+            self.events: _FOR_EVER,
+        }
+        async with self._admin() as admin:
+            cluster = await admin.describe_cluster()
+            existing = set(await admin.list_topics())
+            missing = {name: policy for name, policy in policies.items() if name not in existing}
+            if missing:
+                await self._create(admin, missing, brokers=len(cluster["brokers"]))
+            while True:
+                topics = await admin.describe_topics(list(policies))
+                if not any(topic["error_code"] for topic in topics):
+                    break
+                await asyncio.sleep(0.05)  # a new topic takes a moment to reach the broker
+        for topic in topics:
+            if (count := len(topic["partitions"])) != self._settings.partitions:
+                raise ForebayError(
+                    "wrong_partition_count",
+                    f"{topic['topic']} has {count} partitions, but FOREBAY_PARTITIONS is "
+                    f"{self._settings.partitions}. The count decides where each dataset lies, so "
+                    "it must stay what it was when the topics were made.",
+                )
+        return str(cluster["cluster_id"])
+
+    async def _create(
+        self, admin: AIOKafkaAdminClient, policies: dict[str, dict[str, str]], brokers: int
+    ) -> None:
+        replication = min(self._settings.replication, brokers)
+        shared = {
+            "max.message.bytes": str(MAX_MESSAGE_BYTES),
+            "min.insync.replicas": str(min(self._settings.min_in_sync, replication)),
+        }
+        if replication == 1:  # with no replica, only the disk can keep what was acknowledged
+            shared["flush.messages"] = "1"
+        response = await admin.create_topics(
+            [
+                NewTopic(
+                    name, self._settings.partitions, replication, topic_configs=shared | policy
+                )
+                for name, policy in policies.items()
+            ]
+        )
+        for name, code, *detail in response.topic_errors:
+            if errors.for_code(code) not in (errors.NoError, errors.TopicAlreadyExistsError):
+                reason = detail[0] if detail else errors.for_code(code).__name__
+                raise ForebayError("kafka_refused", f"Kafka would not create {name}: {reason}")
+
+    @asynccontextmanager
+    async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(**self.client_options)
+        try:
+            async with reaching_kafka():
+                await admin.start()
+                yield admin
+        finally:
+            await admin.close()
+
+
+@asynccontextmanager
+async def reaching_kafka() -> AsyncIterator[None]:
+    """aiokafka retries for ever, so put a limit on it, and class its faults as passing."""
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            yield
+    except TimeoutError as error:
+        raise UnavailableError(f"Kafka did not answer within {TIMEOUT_SECONDS} s.") from error
+    except errors.KafkaError as error:
+        raise UnavailableError(f"Kafka is unavailable: {error}") from error
+
+
+def check_position(place: tuple[str, int], position: int, end: int) -> None:
+    """A position past the end would skip new records in silence."""
+    if position > end:
+        raise ForebayError(
+            "log_behind_database",
+            f"The database has read {place[0]} partition {place[1]} up to offset {position}, but "
+            f"it ends at {end}. The topic was emptied or replaced; restore it.",
+        )

@@ -1,0 +1,1 @@
+"""What the worker that owns a dataset does: answer its commands and run its executions."""

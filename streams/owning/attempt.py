@@ -1,0 +1,139 @@
+"""One pass over an upload: read, judge and encode on a thread, and publish each batch's result."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
+from typing import NamedTuple
+
+from forebay.projections.copy_format import encode_rows
+from forebay.schemas.columns import Array
+from forebay.schemas.commands import Findings
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.definition import Field
+from forebay.schemas.execution import Execution, Reading, Rows
+from forebay.schemas.options import ReadOptions
+from forebay.schemas.validations import BatchResult, Reject
+from forebay.streams.log.writer import Receipt
+from forebay.streams.owning.resources import Resources
+from forebay.streams.owning.threads import Offloaded
+from forebay.streams.reading.context import Context
+from forebay.streams.reading.formats import read_upload
+from forebay.streams.validation.validator import Validator
+
+# Well below the topic's limit, even if every character has to be escaped.
+_RESULT_CHARACTERS = 500_000
+_UNACKNOWLEDGED = 8
+
+
+class Output(NamedTuple):
+    fields: tuple[Field, ...]
+    # The good rows for COPY. None once this pass cannot load: see `Validator.stale`.
+    encoded: Array | None
+    rows: Rows
+    rejects: list[Reject]
+
+
+class Attempt:
+    def __init__(
+        self,
+        resources: Resources,
+        dataset: Dataset,
+        execution: Execution,
+        validator: Validator,
+        chunks: AsyncGenerator[bytes],
+        load_number: int | None,
+    ) -> None:
+        self._log = resources.log
+        self._execution = execution
+        self._validator = validator
+        self._context = Context(
+            options=validator.options,
+            settings=resources.settings,
+            usual=dataset.first_format or ReadOptions(),
+            is_field=validator.is_field,
+        )
+        # None while the rows are only judged.
+        self.load_number = load_number
+        self._rows = Rows()
+        self._reading: Reading | None = None
+        self._bytes_read = self._batches = 0
+        self._offset = -1
+        self._receipts: deque[Receipt] = deque()
+        validator.begin_pass()
+        self._pipeline = Offloaded(self._work, chunks, resources.threads)
+
+    async def __aenter__(self) -> "Attempt":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._pipeline.close()
+
+    async def next(self) -> Output | None:
+        """The next batch, or None at the end of the file. Safe to cancel; pass it to `publish`."""
+        return await self._pipeline.next()
+
+    async def publish(self, output: Output) -> None:
+        self._rows += output.rows
+        for rejects in _portions(output.rejects):
+            await self._send(rejects=rejects)
+
+    async def conclude(self, error: str | None = None) -> Findings:
+        """Returns once Kafka has every result that the findings rest on."""
+        if error or self._context.warnings:
+            await self._send([], tuple(self._context.warnings), error)
+        await self._acknowledged(leaving=0)
+        return Findings(
+            attempt=self._execution.attempt,
+            rows=self._rows,
+            batches=self._batches,
+            offset=self._offset,
+            reading=self._reading,
+        )
+
+    def _work(self, chunks: Iterator[bytes]) -> Iterator[Output]:
+        validator = self._validator
+        for batch in read_upload(self._counted(chunks), self._context):
+            judged, encoded = validator.judge(batch), None
+            if (load_number := self.load_number) and not validator.stale:
+                encoded = encode_rows(judged.fields, judged.columns, load_number, judged.lines)
+            yield Output(judged.fields, encoded, judged.rows, judged.rejects)
+        # A reader may stop at an archive's last member, but only a whole upload may load.
+        deque(chunks, maxlen=0)
+        self._reading = validator.finish(self._context.warn)
+
+    def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._bytes_read += len(chunk)
+            yield chunk
+
+    async def _send(
+        self, rejects: list[Reject], warnings: tuple[str, ...] = (), error: str | None = None
+    ) -> None:
+        self._batches += 1
+        result = BatchResult(
+            dataset=self._execution.dataset,
+            execution=self._execution.id,
+            attempt=self._execution.attempt,
+            batch=self._batches,
+            rows=self._rows,
+            bytes_read=self._bytes_read,
+            rejects=rejects,
+            warnings=warnings,
+            error=error,
+        )
+        self._receipts.append(await self._log.result(result))
+        await self._acknowledged(leaving=_UNACKNOWLEDGED)
+
+    async def _acknowledged(self, leaving: int) -> None:
+        while len(self._receipts) > leaving:
+            self._offset = await self._receipts.popleft().offset()
+
+
+def _portions(rejects: list[Reject]) -> Iterator[list[Reject]]:
+    """At least one, and each small enough for a Kafka record."""
+    start = size = 0
+    for index, reject in enumerate(rejects):
+        if size > _RESULT_CHARACTERS:
+            yield rejects[start:index]
+            start, size = index, 0
+        size += 100 + len(reject.record) + 500 * len(reject.errors)
+    yield rejects[start:]

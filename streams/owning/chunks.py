@@ -1,0 +1,153 @@
+"""An upload's chunks in order: live from the agent's stream where possible, else from the log."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import NamedTuple
+
+from forebay.schemas.errors import AcquisitionError
+from forebay.schemas.execution import Content, Upload
+from forebay.schemas.settings import MIB
+from forebay.streams.log.reader import LogReader, Place
+from forebay.streams.log.records import ChunkKey, Record
+from forebay.streams.log.topics import Topics
+
+# What does not fit is dropped and read from the log later, so the agent never waits.
+_HELD_PER_UPLOAD = 96 * MIB
+_HELD_IN_ALL = 128 * MIB
+_UNCLAIMED_SECONDS = 30
+_OVERDUE_SECONDS = 2
+
+
+class _Chunk(NamedTuple):
+    number: int
+    offset: int
+    data: bytes
+
+
+class Inbox:
+    """The chunks of one upload that have arrived and are not yet read."""
+
+    def __init__(self, live: "LiveChunks", place: Place, horizon: int) -> None:
+        self._live = live
+        self._place = place
+        self._held: deque[_Chunk] = deque()
+        self._bytes = 0
+        self._next_wanted = 0
+        # Any chunk of this upload below this offset has gone by already.
+        self._horizon = horizon
+        self._changed = asyncio.Event()
+        self.last_arrival = time.monotonic()
+        self.claimed = False
+        self.content: Content | None = None
+
+    def complete(self, content: Content) -> None:
+        self.content = content
+        self._changed.set()
+
+    def offer(self, chunk: _Chunk) -> None:
+        self._horizon, self.last_arrival = chunk.offset + 1, time.monotonic()
+        follows = chunk.number == (self._held[-1].number + 1 if self._held else self._next_wanted)
+        if follows and self._bytes < _HELD_PER_UPLOAD and self._live.bytes_held < _HELD_IN_ALL:
+            self._held.append(chunk)
+            self._count(len(chunk.data))
+        self._changed.set()
+
+    def clear(self) -> None:
+        self._held.clear()
+        self._count(-self._bytes)
+
+    async def read(self, upload: Upload, topics: Topics) -> AsyncGenerator[bytes]:
+        """From the first chunk. It ends only when the upload is known to be complete."""
+        number, offset, size = 0, upload.offset, 0
+        async with LogReader(topics) as log:
+            while self.content is None or number < self.content.chunks:
+                self._next_wanted = number
+                self._changed.clear()
+                if chunk := self._take(number):
+                    offset = chunk.offset + 1
+                elif offset < (horizon := self._horizon):
+                    record = await log.first(self._place, offset, horizon)
+                    offset = record.offset + 1 if record else horizon
+                    if (
+                        record
+                        and record.value is not None
+                        and ChunkKey.of(record) == (upload.id, number)
+                    ):
+                        chunk = _Chunk(number, record.offset, record.value)
+                else:
+                    await self._wait(log, offset)
+                if chunk:
+                    number, size = number + 1, size + len(chunk.data)
+                    self._next_wanted = number
+                    yield chunk.data
+        if size != self.content.size:
+            raise _lost()
+
+    def _take(self, number: int) -> _Chunk | None:
+        while self._held and self._held[0].number <= number:
+            chunk = self._held.popleft()
+            self._count(-len(chunk.data))
+            if chunk.number == number:
+                return chunk
+        return None
+
+    async def _wait(self, log: LogReader, offset: int) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._changed.wait(), _OVERDUE_SECONDS)
+            return
+        if self.content is not None:  # so every chunk is in the log, or has been removed from it
+            end = (await log.end_offsets([self._place]))[self._place]
+            if offset >= end:
+                raise _lost()
+            self._horizon = max(self._horizon, end)
+
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        self._live.bytes_held += size
+
+
+def _lost() -> AcquisitionError:
+    return AcquisitionError(
+        "upload_lost", "Part of the upload is missing from the log. Send it again."
+    )
+
+
+class LiveChunks:
+    """The worker's inboxes. A chunk can overtake the command that names its upload."""
+
+    def __init__(self) -> None:
+        self.bytes_held = 0
+        # For each owned partition, the offset of the next chunk that the stream will bring.
+        self.positions: dict[Place, int] = {}
+        self._inboxes: dict[str, Inbox] = {}
+
+    def offer(self, record: Record) -> None:
+        place = (record.topic, record.partition)
+        if place not in self.positions or record.offset < self.positions[place]:
+            return
+        if (key := ChunkKey.of(record)) and record.value is not None:
+            self._inbox(key.upload, place).offer(_Chunk(key.number, record.offset, record.value))
+        self.positions[place] = record.offset + 1
+
+    def claim(self, upload_id: str, place: Place) -> Inbox:
+        inbox = self._inbox(upload_id, place)
+        inbox.claimed = True
+        return inbox
+
+    def discard(self, upload_id: str) -> None:
+        if inbox := self._inboxes.pop(upload_id, None):
+            inbox.clear()
+
+    def discard_unclaimed(self) -> None:
+        cutoff = time.monotonic() - _UNCLAIMED_SECONDS
+        for upload_id, inbox in list(self._inboxes.items()):
+            if not inbox.claimed and inbox.last_arrival < cutoff:
+                self.discard(upload_id)
+
+    def _inbox(self, upload_id: str, place: Place) -> Inbox:
+        if upload_id not in self._inboxes:
+            self._inboxes[upload_id] = Inbox(self, place, self.positions[place])
+        return self._inboxes[upload_id]

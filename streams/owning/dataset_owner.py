@@ -1,0 +1,106 @@
+"""Answers one dataset's commands in order, and keeps a `Run` going for each open execution."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from forebay.projections import tables
+from forebay.projections.ledger import Ledger
+from forebay.schemas.commands import Define, Refuse, Requested
+from forebay.schemas.decide import decide
+from forebay.schemas.errors import LoadError
+from forebay.schemas.events import DatasetDefined
+from forebay.schemas.execution import Execution
+from forebay.streams.owning.chunks import LiveChunks
+from forebay.streams.owning.resources import Resources
+from forebay.streams.owning.run import Run
+from forebay.streams.owning.turns import Turns
+from forebay.streams.tasks import Tasks
+
+
+class DatasetOwner:
+    def __init__(
+        self,
+        resources: Resources,
+        ledger: Ledger,
+        live: LiveChunks,
+        tasks: Tasks,
+        may_be_answered: Callable[[int], bool],
+    ) -> None:
+        self._resources = resources
+        self._ledger = ledger
+        self._live = live
+        self._tasks = tasks
+        self._may_be_answered = may_be_answered
+        self._turns = Turns()
+        self._commands: deque[tuple[int, Requested]] = deque()
+        self._runs: dict[str, tuple[Run, asyncio.Task[None]]] = {}
+
+    @property
+    def first_unanswered(self) -> int | None:
+        return self._commands[0][0] if self._commands else None
+
+    @property
+    def idle(self) -> bool:
+        return not self._commands and not self._runs
+
+    def ask(self, offset: int, command: Requested) -> None:
+        self._commands.append((offset, command))
+        if len(self._commands) == 1:
+            self._tasks.spawn(self._answer_all())
+
+    def follow(self, execution: Execution, *, after_crash: bool = False) -> None:
+        """Bring the execution's run in line with what has been decided."""
+        if execution.status != "running":
+            if execution.id in self._runs:
+                self._runs[execution.id][1].cancel()
+            return
+        if execution.id not in self._runs:
+            self._start(execution, after_crash)
+        if content := execution.upload.content:
+            self._runs[execution.id][0].upload_completed(content)
+
+    def _start(self, execution: Execution, after_crash: bool) -> None:
+        place = (self._resources.log.topics.chunks, self._ledger.partition)
+        inbox = self._live.claim(execution.upload.id, place)
+        run = Run(self._resources, self._ledger, self._turns, inbox, execution, after_crash)
+        task, watcher = self._tasks.spawn(run.run()), self._tasks.spawn(run.watch_sender())
+        self._runs[execution.id] = run, task
+
+        def clean_up(_: object) -> None:
+            watcher.cancel()
+            self._turns.leave(run)
+            self._live.discard(execution.upload.id)
+            del self._runs[execution.id]
+
+        task.add_done_callback(clean_up)
+
+    async def _answer_all(self) -> None:
+        while self._commands:
+            offset, command = self._commands[0]
+            if not (
+                self._may_be_answered(offset)
+                and await self._ledger.is_answered(command.dataset, offset)
+            ):
+                await self._answer(offset, command)
+            self._commands.popleft()
+
+    async def _answer(self, offset: int, command: Requested) -> None:
+        if isinstance(command, Define):
+            await self._define(offset, command)
+        elif execution := (await self._ledger.decide(command, offset)).execution:
+            self.follow(execution)
+
+    async def _define(self, offset: int, command: Define) -> None:
+        try:
+            await self._turns.wait(command.id)
+            dataset = await self._ledger.dataset(command.dataset)
+            async with self._ledger.transaction() as connection:
+                if any(isinstance(e, DatasetDefined) for e in decide(dataset, None, command)):
+                    await tables.fit_table(connection, dataset, command.definition.schema)
+                await self._ledger.decide_within(connection, command, offset)
+        except LoadError as error:
+            refusal = Refuse(dataset=command.dataset, id=command.id, error=error.failure)
+            await self._ledger.decide(refusal, offset)
+        finally:
+            self._turns.leave(command.id)

@@ -1,0 +1,96 @@
+"""Owns the datasets of one partition, and relays their events from the outbox to the log."""
+
+import asyncio
+from collections.abc import Iterable
+
+from forebay.projections.ledger import Claim, Ledger
+from forebay.schemas.errors import ForebayError, UnavailableError
+from forebay.schemas.events import decode_fact
+from forebay.schemas.execution import Execution
+from forebay.streams.log.reader import LogReader
+from forebay.streams.log.records import Record, decode_command, decoded
+from forebay.streams.owning.chunks import LiveChunks
+from forebay.streams.owning.dataset_owner import DatasetOwner
+from forebay.streams.owning.resources import Resources
+from forebay.streams.tasks import Tasks
+
+_BEAT_SECONDS = 4
+
+
+class PartitionOwner:
+    def __init__(
+        self, resources: Resources, number: int, claim: Claim, live: LiveChunks, tasks: Tasks
+    ) -> None:
+        self._resources = resources
+        self._claim = claim
+        self._live = live
+        self._tasks = tasks
+        self._datasets: dict[str, DatasetOwner] = {}
+        # Only commands that were there before this owner can have been answered by another.
+        self._inherited_below = 0
+        self.next_command = claim.commands_offset
+        self.ledger = Ledger(resources.database, number, claim.epoch, self._answered_below)
+
+    async def check_against_log(self, reader: LogReader, events_end: int) -> None:
+        """Never decide on a database that is older than the log, such as a restored backup."""
+        place = (self._resources.log.topics.events, self.ledger.partition)
+        async for record in reader.records(place, self._claim.events_offset, events_end):
+            for fact in decoded([record], decode_fact):
+                if fact.sequence > (await self.ledger.dataset(fact.dataset)).sequence:
+                    raise ForebayError(
+                        "database_behind_log",
+                        f"The log has events of {fact.dataset} that this database has never seen. "
+                        "It is an old backup, or belongs to other topics.",
+                    )
+
+    def start(self, running: Iterable[Execution], commands_end: int) -> None:
+        self._inherited_below = commands_end
+        self._tasks.spawn(self._relay())
+        self._tasks.spawn(self._keep_house())
+        died = self._claim.former_owner not in (None, self._resources.process_id)
+        for execution in sorted(running, key=lambda e: e.uploaded_at or e.started_at):
+            was_running = died and execution.attempt > 0
+            self._dataset(execution.dataset).follow(execution, after_crash=was_running)
+
+    def receive(self, record: Record) -> None:
+        if record.offset < self.next_command:
+            return
+        if record.offset > self.next_command:
+            raise UnavailableError(f"The commands of partition {record.partition} came with a gap.")
+        for command in decoded([record], decode_command):
+            self._dataset(command.dataset).ask(record.offset, command)
+        self.next_command = record.offset + 1
+
+    def _dataset(self, name: str) -> DatasetOwner:
+        if name not in self._datasets:
+            self._datasets[name] = DatasetOwner(
+                self._resources,
+                self.ledger,
+                self._live,
+                self._tasks,
+                may_be_answered=lambda offset: offset < self._inherited_below,
+            )
+        return self._datasets[name]
+
+    def _answered_below(self) -> int:
+        waiting = (owner.first_unanswered for owner in self._datasets.values())
+        return min((offset for offset in waiting if offset is not None), default=self.next_command)
+
+    async def _relay(self) -> None:
+        """In order, and at least once: a crash between sending and recording sends them again."""
+        log = self._resources.log
+        while True:
+            self.ledger.has_outgoing.clear()
+            if outgoing := await self.ledger.outgoing():
+                receipts = [await log.event(each.dataset, each.event) for each in outgoing]
+                offsets = [await receipt.offset() for receipt in receipts]
+                await self.ledger.relayed(outgoing, offsets[-1] + 1)
+            else:
+                await self.ledger.has_outgoing.wait()
+
+    async def _keep_house(self) -> None:
+        while True:
+            await self.ledger.beat()
+            self._live.discard_unclaimed()
+            self._datasets = {name: each for name, each in self._datasets.items() if not each.idle}
+            await asyncio.sleep(_BEAT_SECONDS)

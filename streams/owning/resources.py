@@ -1,0 +1,31 @@
+"""What all of a worker's executions share."""
+
+import asyncio
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from forebay.projections.database import Database
+from forebay.schemas.settings import Settings
+from forebay.streams.log.writer import LogWriter
+
+# How many executions run at once. Unfinished uploads have places of their own, so that slow
+# senders can never keep a complete file waiting.
+COMPLETE_AT_ONCE = 8
+UNFINISHED_AT_ONCE = 8
+AT_ONCE = COMPLETE_AT_ONCE + UNFINISHED_AT_ONCE
+
+
+@dataclass(frozen=True)
+class Resources:
+    settings: Settings
+    database: Database
+    log: LogWriter
+    threads: Executor
+    # Tells this process from an earlier one that died.
+    process_id: str
+    complete: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(COMPLETE_AT_ONCE))
+    unfinished: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(UNFINISHED_AT_ONCE)
+    )
+    # After a crash, the files that were in progress run one by one, to show which one caused it.
+    suspects: asyncio.Lock = field(default_factory=asyncio.Lock)

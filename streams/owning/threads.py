@@ -1,0 +1,63 @@
+"""Running a blocking pipeline on a thread, between an asynchronous source and its consumer."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import Executor
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_AHEAD = 2
+
+
+class Offloaded(Generic[T]):
+    """`transform` works a little ahead of the consumer, and no further."""
+
+    def __init__(
+        self,
+        transform: Callable[[Iterator[bytes]], Iterator[T]],
+        source: AsyncGenerator[bytes],
+        threads: Executor,
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._source = source
+        self._reading: asyncio.Task[object] | None = None
+        self._outputs: asyncio.Queue[T | None] = asyncio.Queue()
+        self._room = threading.Semaphore(_AHEAD)
+        self._closed = False
+        self._work = self._loop.run_in_executor(threads, self._run, transform)
+        self._work.add_done_callback(lambda _: self._outputs.put_nowait(None))
+
+    async def next(self) -> T | None:
+        """None at the end. Raises what the transform or the source raised. Safe to cancel."""
+        if (output := await self._outputs.get()) is None:
+            self._outputs.put_nowait(None)
+            self._work.result()
+        self._room.release()
+        return output
+
+    async def close(self) -> None:
+        """Returns once the thread has let go of all that it was given."""
+        self._closed = True
+        self._room.release()
+        if self._reading:
+            self._reading.cancel()
+        await asyncio.gather(self._work, return_exceptions=True)
+        await self._source.aclose()
+
+    def _run(self, transform: Callable[[Iterator[bytes]], Iterator[T]]) -> None:
+        for output in transform(iter(self._input, None)):
+            self._loop.call_soon_threadsafe(self._outputs.put_nowait, output)
+            self._room.acquire()
+            if self._closed:
+                return
+
+    def _input(self) -> bytes | None:
+        return asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
+
+    async def _read(self) -> bytes | None:
+        if self._closed:
+            raise asyncio.CancelledError
+        self._reading = asyncio.current_task()
+        return await anext(self._source, None)

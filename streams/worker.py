@@ -1,0 +1,65 @@
+"""A worker: both agents, started afresh after any passing fault.
+
+Starting afresh is also how a worker recovers from a crash, so there is one way back, not many.
+"""
+
+import asyncio
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+
+import structlog
+
+from forebay.projections.database import Database
+from forebay.schemas.errors import UnavailableError
+from forebay.schemas.names import new_id
+from forebay.schemas.settings import Settings
+from forebay.streams.faust_app import Agent, run_agent
+from forebay.streams.history_agent import HistoryAgent
+from forebay.streams.ingest_agent import IngestAgent
+from forebay.streams.log.topics import Topics
+from forebay.streams.log.writer import LogWriter
+from forebay.streams.owning.resources import AT_ONCE, Resources
+from forebay.streams.tasks import Tasks
+
+_RETRY_SECONDS = 1
+# Beside one for each running execution: for decisions, the relays and the history.
+_SPARE_CONNECTIONS = 8
+
+
+async def run_worker(settings: Settings) -> None:
+    """Runs until it is cancelled, or meets a fault that trying again cannot mend."""
+    process_id = new_id()
+    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="pipeline") as threads:
+        while True:
+            try:
+                await _serve(settings, threads, process_id)
+            except UnavailableError as error:
+                structlog.get_logger().warning("worker_restarting", reason=str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _serve(settings: Settings, threads: Executor, process_id: str) -> None:
+    topics, tasks = Topics(settings), Tasks()
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(Database(settings, AT_ONCE + _SPARE_CONNECTIONS))
+        log = await stack.enter_async_context(LogWriter(topics))
+        await database.prepare(await topics.prepare())
+        await log.check()
+        stack.push_async_callback(tasks.stop)
+        resources = Resources(settings, database, log, threads, process_id)
+        # Two apps, so that a flood of rejects to record never delays a chunk or a command.
+        agents: dict[str, Agent] = {
+            f"{settings.consumer_group}-history": HistoryAgent(database, topics, tasks),
+            settings.consumer_group: IngestAgent(resources, tasks),
+        }
+        for group, agent in agents.items():
+            stack.push_async_callback(_let_go, agent)
+            await stack.enter_async_context(run_agent(agent, group, settings, tasks))
+            # Before Faust leaves the group too, or the next owner would take this for a crash.
+            stack.push_async_callback(_let_go, agent)
+        await tasks.raise_first_fault()
+
+
+async def _let_go(agent: Agent) -> None:
+    with suppress(UnavailableError):
+        await agent.revoke()
