@@ -21,6 +21,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def run_until_signalled(work: Coroutine[Any, Any, None], settings: Settings) -> None:
     _configure_logging(settings)
     _reuse_large_buffers()
+    # Where pandas is installed, pyarrow would import it during the first load: a second and 60 MB.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     gc.freeze()  # what the imports made never needs collecting
 
     async def main() -> None:

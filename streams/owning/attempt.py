@@ -73,7 +73,7 @@ class Attempt:
 
     async def publish(self, output: Output) -> None:
         self._rows += output.rows
-        for rejects in _portions(output.rejects):
+        for rejects in _portions(output.rejects) if output.rows.read else ():
             await self._send(rejects=rejects)
 
     async def conclude(self, error: str | None = None) -> Findings:

@@ -32,7 +32,7 @@ from forebay.streams.reading.text import (
 )
 from forebay.streams.reading.tidying import tidy
 
-_SAMPLE_RECORDS = 500
+_SAMPLE_RECORDS = 250
 
 
 def read_delimited(text: Text, dialect: Dialect, context: Context) -> Iterator[Batch]:

@@ -63,9 +63,13 @@ class Dialect:
 
     def cells(self, record: bytes) -> list[str]:
         """The values of one record. For headers and samples; pyarrow reads the rows."""
-        if self.is_standard and not (self.quote and self.quote.encode() in record):
-            return record.rstrip(b"\r\n").decode(errors="replace").split(self.separator)
-        return [self._value(text.decode(errors="replace")) for _, text in self.fields(record)]
+        text = record.rstrip(b"\r\n").decode(errors="replace")
+        if self.is_standard and not (self.quote and self.quote in text):
+            return text.split(self.separator)
+        written = self._every_field.findall(self.separator + text)
+        if self.is_standard:
+            return [self._value(cell) if cell[:1] == self.quote else cell for cell in written]
+        return list(map(self._value, written))
 
     def field_counts(self, records: pa.Array) -> Array:
         if self.quote or self.escape:
@@ -92,11 +96,20 @@ class Dialect:
 
     def _value(self, text: str) -> str:
         text = text.lstrip(" ") if self.skip_space else text
-        pairs = [rf"{_hex(self.escape)}([{self._escapable}])"] * bool(self.escape)
         if self.quote and text.startswith(self.quote):
             text = text.rstrip(" ")[1:-1]
-            pairs.append(rf"{_hex(self.quote)}({_hex(self.quote)})")
-        return re.sub("|".join(pairs), lambda pair: pair[0][1], text) if pairs else text
+            if not self.escape:
+                return text.replace(self.quote * 2, self.quote)
+        return self._escaped.sub(lambda pair: pair[0][1], text) if self.escape else text
+
+    @cached_property
+    def _escaped(self) -> re.Pattern[str]:
+        doubled = f"|{_hex(self.quote * 2)}" if self.quote else ""
+        return re.compile(f"{_hex(self.escape)}[{self._escapable}]{doubled}")
+
+    @cached_property
+    def _every_field(self) -> re.Pattern[str]:
+        return re.compile(f"{_hex(self.separator)}({self._field('*+')})", re.DOTALL)
 
     @property
     def _escapable(self) -> str:

@@ -28,7 +28,7 @@ def kind_of(cell: str) -> str | None:
 
 
 def filled(row: Row) -> int:
-    return sum(not cell.isspace() for cell in row if cell)
+    return sum(map(bool, map(str.strip, row)))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.dialect import Dialect
 from forebay.streams.reading.grid import kind_of
 from forebay.streams.reading.records import split_records
+from forebay.streams.reading.text import line_bounds
 
 # In order of preference on a tie: text holds commas by chance far more often than it holds tabs.
 _COMMON = ("\t", ";", "|", ",")
@@ -76,6 +77,9 @@ def sniff(
     sample: bytes, final: bool, options: ReadOptions, usual: ReadOptions
 ) -> tuple[Dialect, float]:
     """The dialect, and the share of the sample's records that agree with it."""
+    bounds = line_bounds(sample, final)
+    if len(bounds) > (lines := 2 * _RECORDS + sample.count(b"\n#")):
+        sample, final = sample[: bounds[lines]], False
     quote = '"' if options.quote is None else options.quote
     base = _Trial(Dialect("", quote, options.escape or "", bool(options.skip_space)), sample, final)
     if options.delimiter is not None:
@@ -84,7 +88,9 @@ def sniff(
     delimiters = sorted(_COMMON + _RARE, key=lambda delimiter: delimiter != usual.delimiter)
     best: _Trial | None = None
     for delimiter in delimiters:
-        if delimiter.encode() not in sample or delimiter in (quote, options.escape):
+        count, in_first_line = sample.count(delimiter.encode()), sample.find(delimiter.encode())
+        scarce = count < min(len(bounds), _RECORDS) / 10 and in_first_line > bounds[:2].max()
+        if not count or scarce or delimiter in (quote, options.escape):
             continue
         if best and (best.fit == 1 or (delimiter in _RARE and best.fit > 0.5)):
             break
@@ -101,7 +107,7 @@ def _refine(trial: _Trial, options: ReadOptions) -> _Trial:
     sample, separator = trial.sample, trial.dialect.separator.encode()
     if options.skip_space is None and separator != b" " and separator + b" " in sample:
         spaced = trial.vary(skip_space=True)
-        if _is_spaced(trial) or (separator + b' "' in sample and spaced.fit > trial.fit):
+        if _is_spaced(trial) or (separator + b' "' in sample and trial.fit < 1 and spaced.fit > trial.fit):
             trial = spaced
     if (
         options.quote is None

@@ -1,0 +1,105 @@
+"""A fresh local stack, and the ways of loading a file into it that the benchmark times."""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from msgspec.structs import replace
+
+from forebay.compose.local.stack import LocalStack
+from forebay.schemas.settings import Settings
+
+
+class Bench:
+    def __init__(self, stack: LocalStack, runs: int) -> None:
+        self.stack = stack
+        self.runs = runs
+        self._numbers = count()
+
+    @property
+    def info(self):
+        return self.stack.info()
+
+    def http(self) -> httpx.Client:
+        headers = {"Authorization": f"Bearer {self.info.token}"}
+        return httpx.Client(base_url=self.info.url, headers=headers, timeout=600, trust_env=False)
+
+    def new_name(self) -> str:
+        return f"bench_{next(self._numbers)}"
+
+    def psql(self, *commands: str) -> str:
+        options = [part for command in commands for part in ("--command", command)]
+        program = self.stack.postgres_program("psql")
+        call = [program, self.info.postgres_dsn, "-XAtq", "--set=ON_ERROR_STOP=1", *options]
+        return subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+    def settle(self) -> None:
+        """So that no run pays for writing out the one before it."""
+        self.psql("CHECKPOINT")
+        os.sync()
+
+    def curl(self, file: Path, dataset: str, query: str = "") -> tuple[float, dict]:
+        """Seconds from connecting to the answer, which follows the commit; and the execution."""
+        self.settle()
+        info = self.info
+        call = [
+            *("curl", "--silent", "--show-error", "--fail-with-body", "--noproxy", "*"),
+            *("--header", f"Authorization: Bearer {info.token}", "--write-out", "\n%{time_total}"),
+            # --data-binary reads the whole file first, and refuses a very large one.
+            *(("--data-binary", f"@{file}") if file.stat().st_size < 1 << 29 else ("-XPOST", "-T", file)),
+            f"{info.url}/v1/datasets/{dataset}/files?wait=600&{query}",
+        ]
+        answer = subprocess.run(call, stdout=subprocess.PIPE, text=True, check=False).stdout
+        body, _, seconds = answer.rpartition("\n")
+        execution = json.loads(body)
+        assert execution["status"] == "loaded", body
+        return float(seconds), execution
+
+    def timed(self, *commands: str) -> float:
+        """Seconds for the commands, by psql's own clock."""
+        self.settle()
+        output = self.psql(r"\timing on", *commands)
+        return sum(map(float, re.findall(r"Time: ([\d.]+) ms", output))) / 1000
+
+    def columns(self, table: str) -> str:
+        """The table's own columns, without Forebay's two."""
+        return self.psql(
+            "SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute "
+            f"WHERE attrelid = '{table}'::regclass AND attnum > 0 AND attname NOT IN ('_load', '_line')"
+        )
+
+    def empty_twin(self, table: str) -> str:
+        twin = self.new_name()
+        self.psql(f"CREATE TABLE public.{twin} AS SELECT {self.columns(table)} FROM {table} LIMIT 0")
+        return f"public.{twin}"
+
+    def check_same_values(self, table: str, other: str) -> None:
+        """Rows are compared as text, so 1.5 would differ from 1.50."""
+        one, two = (f"SELECT ROW({self.columns(t)})::text FROM {t}" for t in (table, other))
+        different = self.psql(
+            "SET work_mem = '1GB'",
+            f"SELECT count(*) FROM (({one} EXCEPT ALL {two}) UNION ALL ({two} EXCEPT ALL {one})) AS d",
+        )
+        assert different == "0", f"{different} rows differ between {table} and {other}"
+
+    def drop(self, *tables: str) -> None:
+        """Or autovacuum would work on them during a later run."""
+        self.psql(f"DROP TABLE {', '.join(tables)}")
+
+
+@contextmanager
+def fresh_bench(runs: int) -> Iterator[Bench]:
+    with TemporaryDirectory(prefix="forebay-benchmark-") as folder:
+        stack = LocalStack(replace(Settings.from_environment(os.environ), data_dir=folder, port=None))
+        try:
+            stack.start()
+            yield Bench(stack, runs)
+        finally:
+            stack.stop()

@@ -1,0 +1,108 @@
+"""What the benchmark measures. Each measure yields lines of its report."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median, quantiles
+from typing import NamedTuple
+
+import psutil
+
+from tests.benchmarks import inputs
+from tests.benchmarks.bench import Bench
+
+
+class Line(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{median(seconds):.2f} s ({min(seconds):.2f}–{max(seconds):.2f})"
+
+
+def against_copy(bench: Bench) -> Iterator[Line]:
+    """New datasets with inferred types, in turns with `psql \\copy` into the same column types."""
+    # In flights, NA is a missing number, but a value in the text column.
+    files = {"lineitem": "", "flights": ", NULL 'NA', FORCE_NOT_NULL (tailnum)"}
+    for name, options in files.items():
+        file: Path = getattr(inputs, name)()
+        ours, theirs = [], []
+        for run in range(1 + bench.runs):  # the first is a warm-up, and checks the values
+            seconds, execution = bench.curl(file, bench.new_name())
+            table = execution["table"]
+            twin = bench.empty_twin(table)
+            if run:
+                bench.drop(table)
+            copied = bench.timed(rf"\copy {twin} FROM '{file}' (FORMAT csv, HEADER{options})")
+            if run:
+                ours.append(seconds)
+                theirs.append(copied)
+            else:
+                bench.check_same_values(table, twin)
+                bench.drop(table)
+            bench.drop(twin)
+        ratio = median(theirs) / median(ours)
+        target = ("at least 1×", ratio >= 1) if name == "lineitem" else ("", None)
+        result = f"{spread(ours)} against {spread(theirs)}: {ratio:.2f}× as fast"
+        yield Line(rf"{name}, against `psql \copy`", result, *target)
+
+
+def small_file(bench: Bench) -> Iterator[Line]:
+    rows, dataset, seconds = inputs.first_rows(inputs.lineitem(), 1000), bench.new_name(), []
+    with bench.http() as http:
+        for number in range(220):
+            started = time.perf_counter()
+            # Blank lines make each file different from the last, and change nothing else.
+            answer = http.post(f"/v1/datasets/{dataset}/files", content=rows + b"\n" * number)
+            seconds.append(time.perf_counter() - started)
+            assert answer.json()["rows"]["inserted"] == 1000, answer.text
+    middle, slowest = (1000 * quantiles(seconds[20:], n=100)[cut] for cut in (49, 98))
+    result = f"median {middle:.0f} ms, 99th percentile {slowest:.0f} ms"
+    yield Line("1,000 rows, post to answer", result, "median 100 ms", middle <= 100)
+
+
+@contextmanager
+def peak_memory(bench: Bench) -> Iterator[list[float]]:
+    """The resident megabytes of the API and the worker together, sampled every 20 ms."""
+    processes = [psutil.Process(pid) for pid in bench.info.pids.service]
+    samples: list[float] = []
+    done = threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            samples.append(sum(process.memory_info().rss for process in processes) / 1e6)
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
+def large_file(bench: Bench) -> Iterator[Line]:
+    file = inputs.lineitem(scale=2)
+    with peak_memory(bench) as samples:
+        seconds, execution = bench.curl(file, bench.new_name())
+    bench.drop(execution["table"])
+    result = f"{max(samples):.0f} MB resident at most; {seconds:.1f} s"
+    yield Line("lineitem at ten times the size", result, "600 MB", max(samples) < 600)
+
+
+def warm_start(bench: Bench) -> Iterator[Line]:
+    seconds = []
+    for _ in range(3):
+        bench.stack.stop()
+        started = time.perf_counter()
+        bench.stack.start()
+        seconds.append(time.perf_counter() - started)
+    yield Line("Warm start of the local stack", spread(seconds), "10 s", median(seconds) < 10)
+
+
+MEASURES = {measure.__name__: measure for measure in (against_copy, small_file, large_file, warm_start)}
