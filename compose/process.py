@@ -16,13 +16,13 @@ import uvloop
 from forebay.schemas.settings import MIB, Settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REPEAT_SECONDS = 10
 
 
 def run_until_signalled(work: Coroutine[Any, Any, None], settings: Settings) -> None:
     _configure_logging(settings)
     _reuse_large_buffers()
-    # Where pandas is installed, pyarrow would import it during the first load: a second and 60 MB.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     gc.freeze()  # what the imports made never needs collecting
 
     async def main() -> None:
@@ -33,6 +33,28 @@ def run_until_signalled(work: Coroutine[Any, Any, None], settings: Settings) -> 
             await task
 
     uvloop.run(main())
+
+
+class _NoPandas:
+    """Where pandas is installed, pyarrow would import it for nothing, during the first load."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+class _Repeats(logging.Filter):
+    """While Kafka is away, aiokafka says so many times a second."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        origin = (record.pathname, record.lineno)
+        if record.created - self._last.get(origin, 0) < _REPEAT_SECONDS:
+            return False
+        self._last[origin] = record.created
+        return True
 
 
 def _configure_logging(settings: Settings) -> None:
@@ -56,6 +78,7 @@ def _configure_logging(settings: Settings) -> None:
             processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
         )
     )
+    handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # it warns on every SASL login
 

@@ -1,7 +1,8 @@
 """Connections to PostgreSQL, which class its faults as passing or final, and migrations."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -66,10 +67,10 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.acquire() as connection:
+            async with self._pool.acquire() as connection, _while_connected(connection):
                 yield connection
         except _PASSING as error:
-            raise UnavailableError(f"PostgreSQL is unavailable: {error or repr(error)}") from error
+            raise UnavailableError(f"PostgreSQL is unavailable: {error!r}") from error
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
@@ -100,6 +101,31 @@ class Database:
             raise ForebayError(
                 "postgres_refused", f"PostgreSQL refused: {error}. Check FOREBAY_POSTGRES_DSN."
             ) from error
+
+
+@asynccontextmanager
+async def _while_connected(connection: Connection) -> AsyncIterator[None]:
+    """Interrupt the block if the connection is lost. In a COPY, asyncpg would wait for ever."""
+    lost, active = False, True
+
+    def interrupt(_: object) -> None:
+        nonlocal lost
+        lost = True
+        if active:
+            deadline.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            connection.add_termination_listener(interrupt)
+            yield
+    except Exception as error:
+        if lost:
+            raise ConnectionResetError("the connection was lost") from error
+        raise
+    finally:
+        active = False
+        with suppress(asyncpg.InterfaceError):  # a lost connection has left the pool
+            connection.remove_termination_listener(interrupt)
 
 
 async def _keep_session(connection: object) -> None:

@@ -111,13 +111,8 @@ class History:
                 news.set()
 
         async with self._database.connection() as connection:
-            cut_off = asyncio.Event()
-            connection.add_termination_listener(lambda _: cut_off.set())
             await connection.add_listener(channel(self._database), wake)
-            try:
-                await cut_off.wait()
-            finally:
-                connection.terminate()
+            await asyncio.Future()
 
 
 def _page(rows: Sequence[asyncpg.Record], limit: int, decode: Callable[..., T]) -> Page[T]:

@@ -4,9 +4,9 @@ import socket
 
 from forebay.compose.local.waiting import wait_until
 from forebay.schemas.errors import ForebayError
+from forebay.schemas.settings import DEFAULT_PORT
 
 HOST = "127.0.0.1"
-USUAL_API_PORT = 8420
 
 
 def is_free(port: int) -> bool:
@@ -33,7 +33,7 @@ def for_api(asked: int | None, kept: int | None, besides: set[int]) -> int:
         return asked
     if kept and becomes_free(kept):
         return kept
-    return USUAL_API_PORT if is_free(USUAL_API_PORT) else any_free(besides)
+    return DEFAULT_PORT if is_free(DEFAULT_PORT) else any_free(besides)
 
 
 def any_free(besides: set[int]) -> int:

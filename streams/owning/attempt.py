@@ -7,16 +7,12 @@ from typing import NamedTuple
 from forebay.projections.copy_format import encode_rows
 from forebay.schemas.columns import Array
 from forebay.schemas.commands import Findings
-from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Field
-from forebay.schemas.execution import Execution, Reading, Rows
-from forebay.schemas.options import ReadOptions
+from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.validations import BatchResult, Reject
 from forebay.streams.log.writer import Receipt
 from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.threads import Offloaded
-from forebay.streams.reading.context import Context
-from forebay.streams.reading.formats import read_upload
 from forebay.streams.validation.validator import Validator
 
 # Well below the topic's limit, even if every character has to be escaped.
@@ -36,7 +32,6 @@ class Attempt:
     def __init__(
         self,
         resources: Resources,
-        dataset: Dataset,
         execution: Execution,
         validator: Validator,
         chunks: AsyncGenerator[bytes],
@@ -45,16 +40,9 @@ class Attempt:
         self._log = resources.log
         self._execution = execution
         self._validator = validator
-        self._context = Context(
-            options=validator.options,
-            settings=resources.settings,
-            usual=dataset.first_format or ReadOptions(),
-            is_field=validator.is_field,
-        )
         # None while the rows are only judged.
         self.load_number = load_number
         self._rows = Rows()
-        self._reading: Reading | None = None
         self._bytes_read = self._batches = 0
         self._offset = -1
         self._receipts: deque[Receipt] = deque()
@@ -78,27 +66,24 @@ class Attempt:
 
     async def conclude(self, error: str | None = None) -> Findings:
         """Returns once Kafka has every result that the findings rest on."""
-        if error or self._context.warnings:
-            await self._send([], tuple(self._context.warnings), error)
+        if error or self._validator.warnings:
+            await self._send([], tuple(self._validator.warnings), error)
         await self._acknowledged(leaving=0)
         return Findings(
             attempt=self._execution.attempt,
             rows=self._rows,
             batches=self._batches,
             offset=self._offset,
-            reading=self._reading,
+            reading=self._validator.reading,
         )
 
     def _work(self, chunks: Iterator[bytes]) -> Iterator[Output]:
         validator = self._validator
-        for batch in read_upload(self._counted(chunks), self._context):
-            judged, encoded = validator.judge(batch), None
+        for judged in validator.judge_file(self._counted(chunks)):
+            encoded = None
             if (load_number := self.load_number) and not validator.stale:
                 encoded = encode_rows(judged.fields, judged.columns, load_number, judged.lines)
             yield Output(judged.fields, encoded, judged.rows, judged.rejects)
-        # A reader may stop at an archive's last member, but only a whole upload may load.
-        deque(chunks, maxlen=0)
-        self._reading = validator.finish(self._context.warn)
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:

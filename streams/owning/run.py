@@ -103,13 +103,11 @@ class Run:
         if execution is None or execution.status != "running":
             return True
         if not (self._validator and self._validator.suits(dataset)):
-            self._validator = Validator(dataset, execution.request)
+            self._validator = Validator(dataset, execution.request, self._resources.settings)
         validator = self._validator
         chunks = self._inbox.read(execution.upload, self._resources.log.topics)
         load_number = dataset.loads + 1 if loading else None
-        async with Attempt(
-            self._resources, dataset, execution, validator, chunks, load_number
-        ) as attempt:
+        async with Attempt(self._resources, execution, validator, chunks, load_number) as attempt:
             try:
                 with suppress(_StopLoadingError):
                     if loading:

@@ -145,11 +145,11 @@ class _Reader:
         faults = dict.fromkeys(records.broken, _STRAY_QUOTE)
         for record in np.flatnonzero(undecodable(records.data, records.bounds)).tolist():
             faults[record] = ("invalid_encoding", block.undecodable_message())
-        sound = ~_is_empty(records)
+        rows = self._dialect.standardise(from_bytes(records.data, records.bounds))
+        sound = ~_is_empty(rows)
         sound[list(faults)] = False
 
         numbers = np.flatnonzero(sound)
-        rows = from_bytes(records.data, records.bounds)
         columns, misfits = self._parse(rows if sound.all() else rows.filter(pa.array(sound)))
         for row, count in misfits.items():
             faults[int(numbers[row])] = self._wrong_count(count)
@@ -199,9 +199,10 @@ _STRAY_QUOTE = (
 )
 
 
-def _is_empty(records: Records) -> Mask:
-    first: Array = np.frombuffer(records.data, np.uint8)[records.bounds[:-1]]
-    return np.asarray((first == LF) | (first == CR))
+def _is_empty(rows: pa.Array) -> Mask:
+    data, offsets = bytes_of(rows)
+    first = data.take(offsets[:-1], mode="clip") if len(data) else LF
+    return np.asarray((first == LF) | (first == CR) | (np.diff(offsets) == 0))
 
 
 def _has_value(column: pa.Array) -> Mask:
@@ -215,7 +216,7 @@ def _split_fields(
 ) -> tuple[list[pa.Array], dict[int, int]]:
     if not len(rows):
         return [pa.nulls(0, pa.string())] * fields, {}
-    data: Array | bytes = bytes_of(dialect.standardise(rows))[0]
+    data: Array | bytes = bytes_of(rows)[0]
     if bytes(data[:3]) == codecs.BOM_UTF8:  # pyarrow would drop it; here it is part of a value
         data = b"\n" + bytes(data)
     misfits: dict[int, int] = {}

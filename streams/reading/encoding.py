@@ -6,23 +6,22 @@ import chardet
 
 # The other code pages that chardet knows differ from these in a few letters, which it cannot tell
 # apart in short values. They need the `encoding` option.
-_CANDIDATES = (
-    *("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig"),
-    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp1140"),
-)
+_EXTENDING_ASCII = ("ascii", "utf-8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949")
+_OTHERS = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1140")
 # By far the commonest code page, so a rival must win clearly.
 _WEIGHTS = {"cp1252": 2}
 _LINES = 20
 
 
-def detect_encoding(sample: bytes) -> str | None:
+def detect_encoding(sample: bytes, *, after_ascii: bool = False) -> str | None:
     """None if the sample does not show it."""
     # In a table the few telling lines drown among the digits, so each also gets a say of its own.
     telling = [line for line in sample.split(b"\n") if not line.isascii() and b"\0" not in line]
+    candidates = _EXTENDING_ASCII + (() if after_ascii else _OTHERS)
     votes: defaultdict[str, float] = defaultdict(float)
     for text in (sample, *telling[:_LINES]):
         for guess in chardet.detect_all(
-            text, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
+            text, ignore_threshold=True, include_encodings=candidates, compat_names=False
         ):
             if (name := guess["encoding"]) and name != "ascii":
                 votes[name.removesuffix("-sig")] += guess["confidence"] * _WEIGHTS.get(name, 1)

@@ -107,7 +107,9 @@ def _refine(trial: _Trial, options: ReadOptions) -> _Trial:
     sample, separator = trial.sample, trial.dialect.separator.encode()
     if options.skip_space is None and separator != b" " and separator + b" " in sample:
         spaced = trial.vary(skip_space=True)
-        if _is_spaced(trial) or (separator + b' "' in sample and trial.fit < 1 and spaced.fit > trial.fit):
+        if _is_spaced(trial) or (
+            separator + b' "' in sample and trial.fit < 1 and spaced.fit > trial.fit
+        ):
             trial = spaced
     if (
         options.quote is None

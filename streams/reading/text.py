@@ -178,7 +178,7 @@ class Text:
             return
         before = (self._ascii_tail + raw[: first.start()])[-context:]
         after = raw[first.start() :] + self._stream.peek(SAMPLE_BYTES)
-        self._settle(detect_encoding(before + after[:SAMPLE_BYTES]) or "utf-8")
+        self._settle(detect_encoding(before + after[:SAMPLE_BYTES], after_ascii=True) or "utf-8")
 
     def _settle(self, encoding: str) -> None:
         self._settled, self.encoding = True, encoding

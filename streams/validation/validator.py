@@ -5,7 +5,8 @@ judges by what the file has shown so far. If a later batch changes that, the pas
 goes on only to survey, and a second pass judges every row by the final choices.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +19,11 @@ from forebay.schemas.definition import Definition, Field, Schema
 from forebay.schemas.errors import FileError
 from forebay.schemas.execution import Conventions, Reading, Request, Rows, Source
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.settings import Settings
 from forebay.schemas.validations import Reject
 from forebay.streams.reading.batch import Batch
+from forebay.streams.reading.context import Context
+from forebay.streams.reading.formats import read_upload
 from forebay.streams.validation.family import Family, Fault
 from forebay.streams.validation.headers import columns_differ, match_headers, new_field, recogniser
 from forebay.streams.validation.rejects import FieldFault, describe_rejects
@@ -48,12 +52,13 @@ class Judged:
 
 
 class Validator:
-    def __init__(self, dataset: Dataset, request: Request) -> None:
+    def __init__(self, dataset: Dataset, request: Request, settings: Settings) -> None:
+        self._settings = settings
         self._dataset = dataset
         self._request = request
         self._habits = dataset.habits_of(request.sender)
         known = dataset.definition
-        self.options = request.read.over(known.read if known else ReadOptions())
+        self._options = request.read.over(known.read if known else ReadOptions())
         # A header with no rows under it says nothing of the types, so the next file may.
         self._inferring = known is None or (dataset.inferred and not dataset.has_rows)
         self._declared = known.schema.fields if known and not self._inferring else ()
@@ -77,24 +82,38 @@ class Validator:
             settle_zone = not self._dataset.has_rows
             self._columns = [ColumnSurvey(f, settle_zone=settle_zone) for f in self._declared]
         self.stale = False
+        self.warnings: list[str] = []
+        self.reading: Reading | None = None
         self._choices: list[Choice] | None = None
         self._sources: dict[str | None, Source] = {}
         self._matched: tuple[object, list[int]] | None = None
 
-    @property
-    def is_field(self) -> Callable[[str], bool] | None:
-        return None if self._inferring else recogniser(self._declared)
+    def judge_file(self, chunks: Iterable[bytes]) -> Iterator[Judged]:
+        """The pass that was begun. It yields at least one batch, and sets `reading` at the end."""
+        chunks = iter(chunks)
+        context = Context(
+            options=self._options,
+            settings=self._settings,
+            usual=self._dataset.first_format or ReadOptions(),
+            is_field=None if self._inferring else recogniser(self._declared),
+            warnings=self.warnings,
+        )
+        for batch in read_upload(chunks, context):
+            yield self._judge(batch)
+        # A reader may stop before the last byte, but only a whole upload may load.
+        deque(chunks, maxlen=0)
+        self.reading = self._finish(context.warn)
 
-    def judge(self, batch: Batch) -> Judged:
+    def _judge(self, batch: Batch) -> Judged:
         targets = self._targets(batch)
         positions = {target: position for position, target in enumerate(targets)}
         readings: list[dict[type[Family], Family]] = [{} for _ in self._columns]
         if not self.surveyed:
             for position, target in enumerate(targets):
                 readings[target] = self._columns[target].observe(
-                    batch.columns[position], self.options, batch.point, position in batch.nested
+                    batch.columns[position], self._options, batch.point, position in batch.nested
                 )
-            self._verdicts = verdicts(self._columns, self.options, self._habits)
+            self._verdicts = verdicts(self._columns, self._options, self._habits)
         choices = [verdict.choice for verdict in self._verdicts]
         self.stale |= self._choices is not None and choices != self._choices
         self._choices = choices
@@ -105,7 +124,7 @@ class Validator:
             column = positions.get(index)
             text = pa.nulls(len(batch), pa.string()) if column is None else batch.columns[column]
             family = FAMILIES[field.type]
-            reading = readings[index].get(family) or family(text, self.options, batch.point)
+            reading = readings[index].get(family) or family(text, self._options, batch.point)
             values, found = reading.convert(field, style, self._dataset.inferred)
             found = [fault for fault in found if fault.rows.any()]
             if field.constraints.required and values.null_count:
@@ -128,7 +147,7 @@ class Validator:
         rejects = [] if self.stale else describe_rejects(batch, faults, self._request.label)
         return Judged(tuple(choice.field for choice in choices), columns, lines, rejects, rows)
 
-    def finish(self, warn: Callable[[str], None]) -> Reading:
+    def _finish(self, warn: Callable[[str], None]) -> Reading:
         """Close a pass that reached the end of the file."""
         self.surveyed = True
         if not self._columns:
@@ -144,7 +163,7 @@ class Validator:
             sources=tuple(self._sources.values()),
             styles={field.name: style for field, style in self._choices or () if style},
             conventions=Conventions(
-                self.options.decimal or shown.decimal, self.options.date_order or shown.date_order
+                self._options.decimal or shown.decimal, self._options.date_order or shown.date_order
             ),
         )
 

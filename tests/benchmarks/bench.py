@@ -53,7 +53,11 @@ class Bench:
             *("curl", "--silent", "--show-error", "--fail-with-body", "--noproxy", "*"),
             *("--header", f"Authorization: Bearer {info.token}", "--write-out", "\n%{time_total}"),
             # --data-binary reads the whole file first, and refuses a very large one.
-            *(("--data-binary", f"@{file}") if file.stat().st_size < 1 << 29 else ("-XPOST", "-T", file)),
+            *(
+                ("--data-binary", f"@{file}")
+                if file.stat().st_size < 1 << 29
+                else ("-XPOST", "-T", file)
+            ),
             f"{info.url}/v1/datasets/{dataset}/files?wait=600&{query}",
         ]
         answer = subprocess.run(call, stdout=subprocess.PIPE, text=True, check=False).stdout
@@ -72,12 +76,15 @@ class Bench:
         """The table's own columns, without Forebay's two."""
         return self.psql(
             "SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute "
-            f"WHERE attrelid = '{table}'::regclass AND attnum > 0 AND attname NOT IN ('_load', '_line')"
+            f"WHERE attrelid = '{table}'::regclass AND attnum > 0 "
+            "AND attname NOT IN ('_load', '_line')"
         )
 
     def empty_twin(self, table: str) -> str:
         twin = self.new_name()
-        self.psql(f"CREATE TABLE public.{twin} AS SELECT {self.columns(table)} FROM {table} LIMIT 0")
+        self.psql(
+            f"CREATE TABLE public.{twin} AS SELECT {self.columns(table)} FROM {table} LIMIT 0"
+        )
         return f"public.{twin}"
 
     def check_same_values(self, table: str, other: str) -> None:
@@ -85,7 +92,8 @@ class Bench:
         one, two = (f"SELECT ROW({self.columns(t)})::text FROM {t}" for t in (table, other))
         different = self.psql(
             "SET work_mem = '1GB'",
-            f"SELECT count(*) FROM (({one} EXCEPT ALL {two}) UNION ALL ({two} EXCEPT ALL {one})) AS d",
+            f"SELECT count(*) FROM (({one} EXCEPT ALL {two}) "
+            f"UNION ALL ({two} EXCEPT ALL {one})) AS d",
         )
         assert different == "0", f"{different} rows differ between {table} and {other}"
 
@@ -97,7 +105,9 @@ class Bench:
 @contextmanager
 def fresh_bench(runs: int) -> Iterator[Bench]:
     with TemporaryDirectory(prefix="forebay-benchmark-") as folder:
-        stack = LocalStack(replace(Settings.from_environment(os.environ), data_dir=folder, port=None))
+        stack = LocalStack(
+            replace(Settings.from_environment(os.environ), data_dir=folder, port=None)
+        )
         try:
             stack.start()
             yield Bench(stack, runs)

@@ -105,4 +105,6 @@ def warm_start(bench: Bench) -> Iterator[Line]:
     yield Line("Warm start of the local stack", spread(seconds), "10 s", median(seconds) < 10)
 
 
-MEASURES = {measure.__name__: measure for measure in (against_copy, small_file, large_file, warm_start)}
+MEASURES = {
+    measure.__name__: measure for measure in (against_copy, small_file, large_file, warm_start)
+}

@@ -1,0 +1,102 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.server import numbered
+
+
+@pytest.fixture
+def forebay(server, shared_stack, tmp_path):
+    """Runs the command as a user of the local stack does: with no URL and no token."""
+
+    def run(*arguments, stderr=subprocess.PIPE, **environment):
+        return subprocess.run(
+            [sys.executable, "-m", "forebay", *map(str, arguments)],
+            env={**os.environ, "FOREBAY_DATA_DIR": str(shared_stack.folder), **environment},
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        )
+
+    return run
+
+
+def test_load_history_show_and_rejects(forebay, server, dataset, tmp_path):
+    (tmp_path / f"{dataset}.csv").write_text("a,b\n1,2\n")
+    first = forebay("load", f"{dataset}.csv")
+    assert first.returncode == 0, first.stderr
+    assert server.url in first.stderr
+    assert f"Created the dataset {dataset}" in first.stderr
+
+    (tmp_path / "more.csv").write_text("a,b\n" + "3,4\n" * 1200 + "5,\x1b[2Jten\n6\n7,8\n")
+    second = forebay("load", "more.csv", "--dataset", dataset)
+    summary, ugly, bad, advice = second.stdout.splitlines()
+    assert summary.startswith(f"more.csv → data.{dataset}   1,203 read   1,201 loaded   2 rejected")
+    assert ugly.split() == ["line", "1,202", "b", r'"\x1b[2Jten"', "is", "not", "an", "integer"]
+    assert "expected 2 fields, found 1" in bad
+
+    newest, oldest = json.loads(forebay("history", dataset, "--json").stdout)["items"]
+    assert newest["id"] in advice
+    assert oldest["id"] in forebay("history").stdout
+    assert "1,203 read = 1,201 good + 1 bad + 1 ugly" in forebay("show", newest["id"]).stdout
+    assert json.loads(forebay("show", newest["id"], "--json").stdout) == newest
+    assert r"line 1,202 (ugly): 5,\x1b[2Jten" in forebay("rejects", newest["id"]).stdout
+    assert json.loads(forebay("rejects", newest["id"], "--json").stdout)["items"] == server.rejects(
+        newest
+    )
+
+
+def test_load_prints_json_and_takes_read_options(forebay, server, dataset, tmp_path):
+    (tmp_path / "f").write_text("a:b\n1:x\n")
+
+    done = forebay("load", "f", "-d", dataset, "--json", "--delimiter", ":", "--no-infer")
+
+    assert json.loads(done.stdout)["status"] == "loaded"
+    assert server.rows(dataset) == [("1", "x")]
+
+
+def test_a_terminal_gets_a_progress_bar(forebay, dataset, tmp_path):
+    (tmp_path / "big.csv").write_bytes(numbered(0, 50_000))
+    reading, terminal = pty.openpty()
+
+    done = forebay("load", "big.csv", "-d", dataset, stderr=terminal, TERM="xterm")
+
+    os.close(terminal)
+    shown = os.read(reading, 1 << 16).decode(errors="replace")
+    os.close(reading)
+    assert done.returncode == 0
+    assert "big.csv  uploading" in shown
+
+
+def test_exit_codes(forebay, server, dataset, tmp_path):
+    (tmp_path / "empty.csv").touch()
+
+    failed = forebay("load", "empty.csv", "-d", dataset)
+    assert (failed.returncode, "The file is empty" in failed.stdout) == (1, True)
+    assert forebay("load", "missing.csv").returncode == 2
+    assert forebay("load", "empty.csv", "-d", "no/slash").returncode == 2
+    assert forebay("load", "empty.csv", "--delimiter", "ab").returncode == 2
+    assert forebay("show", "nothing").returncode == 1
+    assert "valid token" in forebay("history", FOREBAY_URL=server.url, FOREBAY_TOKEN="no").stderr
+
+
+def test_the_local_token_goes_to_no_other_server(forebay):
+    done = forebay("history", FOREBAY_URL="http://127.0.0.1:9")
+
+    assert (done.returncode, done.stderr) == (2, "Error: Set FOREBAY_TOKEN as well.\n")
+
+
+def test_client_commands_import_nothing_heavy():
+    code = "import sys, forebay.compose.main; print(*sys.modules)"
+
+    imported = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True
+    ).stdout.split()
+
+    assert "click" in imported
+    assert not {"faust", "pyarrow", "numpy", "litestar", "aiokafka", "asyncpg"} & set(imported)
