@@ -17,6 +17,8 @@ from forebay.streams.log.topics import Topics
 # What does not fit is dropped and read from the log later, so the agent never waits.
 _HELD_PER_UPLOAD = 96 * MIB
 _HELD_IN_ALL = 128 * MIB
+# Chunks that are already there are handed on together: a larger batch costs less for each row.
+_GATHERED = 4
 _UNCLAIMED_SECONDS = 30
 _OVERDUE_SECONDS = 2
 
@@ -62,6 +64,7 @@ class Inbox:
     async def read(self, upload: Upload, topics: Topics) -> AsyncGenerator[bytes]:
         """From the first chunk. It ends only when the upload is known to be complete."""
         number, offset, size = 0, upload.offset, 0
+        gathered: list[bytes] = []
         async with LogReader(topics) as log:
             while self.content is None or number < self.content.chunks:
                 self._next_wanted = number
@@ -71,18 +74,18 @@ class Inbox:
                 elif offset < (horizon := self._horizon):
                     record = await log.first(self._place, offset, horizon)
                     offset = record.offset + 1 if record else horizon
-                    if (
-                        record
-                        and record.value is not None
-                        and ChunkKey.of(record) == (upload.id, number)
-                    ):
-                        chunk = _Chunk(number, record.offset, record.value)
-                else:
+                    if record and ChunkKey.of(record) == (upload.id, number):
+                        chunk = _Chunk(number, record.offset, record.value or b"")
+                elif not gathered:
                     await self._wait(log, offset)
                 if chunk:
-                    number, size = number + 1, size + len(chunk.data)
-                    self._next_wanted = number
-                    yield chunk.data
+                    self._next_wanted = number = number + 1
+                    size += len(chunk.data)
+                    gathered.append(chunk.data)
+                if gathered and (len(gathered) == _GATHERED or offset >= self._horizon):
+                    yield b"".join(gathered)
+                    gathered = []
+        yield b"".join(gathered)
         if size != self.content.size:
             raise _lost()
 

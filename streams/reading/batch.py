@@ -68,3 +68,8 @@ class Batch:
             replace(self.keep(above), bad=[row for row in self.bad if row.line < line]),
             replace(self.keep(~above), bad=[row for row in self.bad if row.line >= line]),
         )
+
+
+def rows_per_batch(columns: int) -> int:
+    """About as many rows as a batch should have, to keep its memory in bounds."""
+    return min(50_000, 1_000_000 // max(columns, 1))

@@ -28,7 +28,6 @@ from forebay.streams.reading.text import (
     line_bounds,
     row_delimiter_of,
     undecodable,
-    window_size,
 )
 from forebay.streams.reading.tidying import tidy
 
@@ -106,21 +105,21 @@ class _Reader:
         self._fewest = 1 if self.ragged else width
 
     def batches(self, text: Text, options: ReadOptions) -> Iterator[Batch]:
-        for _ in text.windows(window_size(self._fields)):
+        for data, final in text.windows(self._fields):
             read = structs.replace(options, encoding=text.encoding).over(self._context.options)
             source = Source(member=self._context.member, read=read)
             broken_lines: set[int] = set()
             while True:
-                records = split_records(text.data, self._dialect, text.at_end, broken_lines)
+                records = split_records(data, self._dialect, final, broken_lines)
                 batch = self._batch(records, text, source)
-                if not (unclosed := self._unclosed(records, batch, text)):
+                if not (unclosed := self._unclosed(records, batch)):
                     break
                 broken_lines |= unclosed
             text.check_sizes(records.bounds, records.lines)
             text.take(int(records.bounds[-1]), int(records.lines[-1]))
             yield batch
 
-    def _unclosed(self, records: Records, batch: Batch, text: Text) -> set[int]:
+    def _unclosed(self, records: Records, batch: Batch) -> set[int]:
         """Lines whose open quote ran on into rows that are sound by themselves."""
         limit = self._context.settings.max_record_bytes
         suspects = {
@@ -128,8 +127,8 @@ class _Reader:
             for row in batch.bad
             if row.code != "invalid_encoding"
         }
-        if not len(records) and len(text.data) > limit:
-            suspects[0] = text.data[:SAMPLE_BYTES]
+        if not len(records) and len(records.data) > limit:
+            suspects[0] = records.data[:SAMPLE_BYTES]
         return {line for line, record in suspects.items() if self._second_line_fits(record)}
 
     def _second_line_fits(self, record: bytes) -> bool:

@@ -135,7 +135,7 @@ class Dialect:
 
     def _field(self, star: str, group: str = "(?:") -> str:
         special = self.separator + self.escape + "\r\n"
-        escaped = rf"|{_hex(self.escape)}(?:\r\n|.)" if self.escape else ""
+        escaped = f"|{_hex(self.escape)}." if self.escape else ""
         not_first = special + self.quote + " " * self.skip_space
         bare = rf"(?:[^{_hex(not_first)}]{escaped})(?:[^{_hex(special)}]{escaped}){star}"
         forms = [f"{group}{bare})", ""]

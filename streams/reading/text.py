@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from forebay.schemas.columns import Array, Mask, from_bytes, to_mask
 from forebay.schemas.options import RowDelimiter
+from forebay.streams.reading.batch import rows_per_batch
 from forebay.streams.reading.context import Context
 from forebay.streams.reading.encoding import detect_encoding
 from forebay.streams.reading.stream import ByteStream
 
 SAMPLE_BYTES = 64 << 10
+WINDOW_STEP = 16 << 10
+_WINDOW_BYTES = 6 << 20
 LF, CR = ord("\n"), ord("\r")
 
 _UNDECODABLE = re.compile("[\udc00-\udcff]")
@@ -150,16 +153,27 @@ class Text:
             raise self._context.record_too_large(self.line)
         self.fill(min(2 * len(self.data), limit))
 
-    def windows(self, size: int) -> Iterator[None]:
-        """Yield with fresh text in the window, at least once, until the caller has taken all."""
+    def windows(self, columns: int) -> Iterator[tuple[bytes, bool]]:
+        """Text for one batch and whether it is the last, until the caller has taken it all.
+
+        Each column of a batch costs a fixed time, so a batch takes what has arrived, and a wide
+        file waits for more. Each row costs memory, so short rows come in less text at a time.
+        """
+        least, most = min(max(columns - 32, 1) * WINDOW_STEP, _WINDOW_BYTES), 16 * WINDOW_STEP
         while True:
-            before = self.offset
-            self.fill(size)
-            yield
+            self.fill(least)
+            offset, line, held = self.offset, self.line, len(self.data)
+            size = max(least, most)
+            yield self.data[:size], self.at_end and held <= size
             if self.at_end and not self.data:
                 return
-            if self.offset == before:
+            if self.offset != offset:
+                row_bytes = (held - len(self.data)) // max(self.line - line, 1)
+                most = min(rows_per_batch(columns) * row_bytes, _WINDOW_BYTES)
+            elif held <= size:
                 self.grow()
+            else:
+                most = 2 * size
 
     def _read(self) -> bytes:
         raw = self._stream.next()
@@ -201,11 +215,6 @@ def _original_size(data: bytes, encoding: str) -> int:
         return len(data)
     decoded, undecodable = _UNDECODABLE.subn("", data.decode(errors="surrogatepass"))
     return len(decoded.encode(encoding, "replace")) + undecodable
-
-
-def window_size(columns: int) -> int:
-    """How much to gather for a batch. Each column costs a fixed time, so wide files gather more."""
-    return min(max(columns - 32, 1) * (16 << 10), 8 << 20)
 
 
 def row_delimiter_of(line: bytes) -> RowDelimiter | None:

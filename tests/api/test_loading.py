@@ -1,10 +1,13 @@
 """The main job, through HTTP: post a file, and find it in PostgreSQL."""
 
 import hashlib
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+
+import pytest
 
 from tests.support.server import numbered
 
@@ -188,6 +191,7 @@ def test_headers_stay_text_in_sql(server, dataset):
     assert server.rows(dataset) == [("'); --", 1)]
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_curl_posts_raw_and_multipart(server, dataset, tmp_path):
     (file := tmp_path / "my file.csv").write_bytes(numbered(0, 60_000))
     curl = [

@@ -19,7 +19,7 @@ DATASET = declared({"id": "integer", "note": "string", "more": "string"})
 def a_batch_for_every_chunk():
     """The reader gathers small chunks into one batch, which would hide the borders."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "window_size", lambda columns: 0)
+        patch.setattr(text, "WINDOW_STEP", 1)
         patch.setattr(delimited, "SAMPLE_BYTES", 16)
         patch.setattr(text, "SAMPLE_BYTES", 16)
         patch.setattr("forebay.streams.reading.formats.SAMPLE_BYTES", 16)
