@@ -47,8 +47,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     min_in_sync: Positive = 2
     worker_name: str | None = None
 
+    # Archives
+    archive_password: str | None = None
+    # Encrypts the passwords that are set for single datasets.
+    secret_key: str | None = None
+
     # Limits
     max_upload_bytes: Positive = 50 * GIB
+    max_unpacked_bytes: Positive = 500 * GIB
+    max_archive_members: Positive = 1000
+    max_workbook_bytes: Positive = 512 * MIB
+    max_json_depth: Annotated[int, Meta(gt=0, le=500)] = 64
     max_record_bytes: Positive = 16 * MIB
     max_columns: Annotated[int, Meta(gt=0, le=1598)] = 1598
 

@@ -20,6 +20,9 @@ class Context:
     # Whether a header names one of the dataset's fields. None for a first file.
     is_field: Callable[[str], bool] | None = None
 
+    # To try on an encrypted archive, in order. They must reach no message and no log.
+    passwords: tuple[str, ...] = field(default=(), repr=False)
+
     warnings: list[str] = field(default_factory=list)
     # The archive member being read, and where it starts: lines and offsets run on across members.
     member: str | None = None

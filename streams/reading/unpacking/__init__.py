@@ -1,0 +1,1 @@
+"""Compression and archives: an upload to the plain files in it."""
