@@ -26,14 +26,12 @@ _SPREADSHEET = b"application/vnd.oasis.opendocument.spreadsheet"
 
 
 def is_workbook(file: IO[bytes]) -> bool:
-    return any(
-        info.filename.lower().replace("\\", "/").startswith("xl/workbook.")
-        or (
-            info.filename == "mimetype"
-            and next(_read(file, info, ()), b"").startswith(_SPREADSHEET)
-        )
-        for info in _directory(file)
-    )
+    for info in _directory(file):
+        if info.filename.lower().replace("\\", "/").startswith("xl/workbook."):
+            return True
+        if info.filename == "mimetype" and not info.flag_bits & _ENCRYPTED:
+            return next(_read(file, info, ()), b"").startswith(_SPREADSHEET)
+    return False
 
 
 def zip_entries(file: IO[bytes], passwords: Sequence[str]) -> Iterator[Entry]:
@@ -86,5 +84,5 @@ def _content(file: IO[bytes], info: zipfile.ZipInfo, password: bytes | None) -> 
     body = section(file, file.tell() + name_size + extra_size, info.compress_size)
     if password is not None:
         body = zip_ciphers.decrypt(body, info, password)
-    content = METHODS[zip_ciphers.method_of(info)](body, info.file_size)
+    content = METHODS[zip_ciphers.method_of(info)](body, info)
     return verified(content, info.file_size, zip_ciphers.crc_of(info))

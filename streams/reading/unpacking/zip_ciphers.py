@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import BufferedReader
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from forebay.streams.reading.stream import ByteStream
@@ -62,17 +62,15 @@ def _aes(info: ZipInfo) -> _Aes | None:
         offset += 4 + size
 
 
-def _decrypt_zipcrypto(source: BufferedReader, password: bytes) -> Iterator[bytes]:
-    from stream_unzip._zipcrypto import zipcrypto_decryptor
+def _decrypt_zipcrypto(source: IO[bytes], password: bytes) -> Iterator[bytes]:
+    from stream_unzip._zipcrypto import zipcrypto_decryptor  # type: ignore[import-not-found]
 
     decipher = zipcrypto_decryptor(password)
     decipher(source.read(_ZIPCRYPTO_HEADER_BYTES))
     return map(decipher, pieces_of(source))
 
 
-def _decrypt_aes(
-    source: BufferedReader, size: int, strength: int, password: bytes
-) -> Iterator[bytes]:
+def _decrypt_aes(source: IO[bytes], size: int, strength: int, password: bytes) -> Iterator[bytes]:
     from Cryptodome.Cipher import AES
     from Cryptodome.Util import Counter
 
