@@ -8,9 +8,10 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from forebay.api.contract import ProblemDocument
+from forebay.api.contract import Done, ProblemDocument
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.execution import Execution
+from forebay.schemas.insight import Analysis, Preview
 from forebay.schemas.pages import Page
 from forebay.schemas.validations import Reject
 
@@ -74,6 +75,22 @@ class Client:
 
     def rejects(self, execution_id: str, page_size: int = 1000) -> Iterator[Reject]:
         return self._items(_path("executions", execution_id, "rejects"), Page[Reject], page_size)
+
+    def preview(self, content: Iterable[bytes], query: Mapping[str, Any]) -> Preview:
+        return self._call("POST", _path("preview"), Preview, query, content=iter(content))
+
+    def analysis(
+        self, *, dataset: str | None = None, execution: str | None = None, field: str | None = None
+    ) -> Analysis:
+        """Of a dataset, or of one execution's rows."""
+        subject = ("datasets", dataset) if dataset else ("executions", execution or "")
+        return self._call(
+            "GET", _path(*subject, "analysis"), Analysis, {"field": field}, timeout=None
+        )
+
+    def set_archive_password(self, dataset: str, password: str | None) -> None:
+        path = _path("datasets", dataset, "archive-password")
+        self._call("PUT", path, Done, {}, json={"password": password})
 
     def _items(self, path: str, kind: type[Page[T]], page_size: int) -> Iterator[T]:
         cursor = None

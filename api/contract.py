@@ -23,23 +23,43 @@ class Watching(Waiting, frozen=True, kw_only=True):
     ] = 0
 
 
-class FileQuery(Waiting, frozen=True, kw_only=True):
-    """With the read options, the query of a posted file."""
-
+class AboutFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     filename: (
         Annotated[
             str, Meta(max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$", description="Its name.")
         ]
         | None
     ) = None
-    mode: Annotated[Mode, Meta(description="How the rows are written.")] = "append"
     infer: Annotated[bool, Meta(description="false keeps a new dataset's columns as text.")] = True
+
+
+class LoadQuery(AboutFile, frozen=True, kw_only=True):
+    mode: Annotated[Mode, Meta(description="How the rows are written.")] = "append"
     label: (
         Annotated[
             str, Meta(pattern=r"^[\w-]{1,64}$", description="What its rejects' ids start with.")
         ]
         | None
     ) = None
+
+
+class PreviewQuery(AboutFile, frozen=True, kw_only=True):
+    dataset: Annotated[str, Meta(description="Check the file against this dataset.")] | None = None
+
+
+class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    field: Annotated[str, Meta(description="Only this field.")] | None = None
+
+
+class Password(Struct, frozen=True, forbid_unknown_fields=True):
+    # Null removes it.
+    password: Annotated[str, Meta(min_length=1, max_length=1000)] | None
+
+
+class Done(Struct, frozen=True):
+    """False if the request is logged, but no worker has carried it out yet."""
+
+    done: bool
 
 
 class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from forebay.api.cli import history, load
+from forebay.api.cli import datasets, history, insight, load
 from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE
 from forebay.api.cli.report import printable
 from forebay.api.client import Client, ServerError
@@ -43,6 +43,7 @@ def worker() -> None:
 
 for command in (
     *(load.load, history.history, history.show, history.rejects),
+    *(insight.preview, insight.analyze, datasets.archive_password),
     *(local.up, local.down, local.info),
 ):
     forebay.add_command(command)

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import structlog
@@ -18,6 +19,7 @@ from forebay.streams.log.topics import Topics
 from forebay.streams.log.writer import LogWriter
 
 _CONNECTIONS = 10
+_PREVIEWS = 8
 _DRAIN_SECONDS = 5
 
 
@@ -40,7 +42,7 @@ async def serve(settings: Settings) -> None:
                 await asyncio.sleep(1)
         history = History(database)
         config = uvicorn.Config(
-            create_app(Services(settings, history, log)),
+            create_app(Services(settings, history, log, database, ThreadPoolExecutor(_PREVIEWS))),
             http="httptools",
             ws="none",
             lifespan="off",

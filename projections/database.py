@@ -1,8 +1,8 @@
 """Connections to PostgreSQL, which class its faults as passing or final, and migrations."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +10,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from forebay.projections.sql import migrations, statements
-from forebay.schemas.errors import ForebayError, UnavailableError
+from forebay.schemas.errors import ForebayError, LoadError, UnavailableError
 from forebay.schemas.names import quote
 from forebay.schemas.settings import Settings
 
@@ -35,8 +35,15 @@ _PASSING = (
 )
 
 
-def is_passing(error: Exception) -> bool:
-    return isinstance(error, _PASSING)
+@contextmanager
+def refusals() -> Iterator[None]:
+    """For statements on a dataset's table, which its users may have changed or constrained."""
+    try:
+        yield
+    except _PASSING:
+        raise
+    except asyncpg.PostgresError as error:
+        raise LoadError("postgres_refused", f"PostgreSQL refused: {error}") from error
 
 
 class Database:

@@ -101,11 +101,9 @@ class Projector:
             await connection.execute(_SQL["notify"], channel(self._database), news)
 
     async def _answer(self, connection: Connection, event: events.Event) -> list[str]:
-        if (
-            not isinstance(event, events.DatasetDefined | events.CommandDeclined)
-            or not event.command
-        ):
+        """Record the answer to the request that the event names, if it names one."""
+        if not (command := getattr(event, "command", None)):
             return []
         error = event.error if isinstance(event, events.CommandDeclined) else None
-        await connection.execute(_SQL["answer"], event.command, error and to_json(error))
-        return [event.command]
+        await connection.execute(_SQL["answer"], command, error and to_json(error))
+        return [command]

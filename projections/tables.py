@@ -1,14 +1,13 @@
 """Datasets' tables: making them, changing their columns and copying rows in."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from itertools import takewhile
 
 import asyncpg
 
 from forebay.projections.copy_format import HEADER, TRAILER
-from forebay.projections.database import Connection, is_passing
+from forebay.projections.database import Connection, refusals
 from forebay.schemas.columns import Array
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Field, Schema
@@ -19,26 +18,17 @@ _LOCK_TRIES = 50
 _LOCK_PAUSE_SECONDS = 0.15
 
 
-@contextmanager
-def _refusals(dataset: Dataset) -> Iterator[None]:
-    try:
-        yield
-    except (asyncpg.DuplicateTableError, asyncpg.DuplicateObjectError) as error:
-        raise LoadError(
-            "table_exists",
-            f"{dataset.table} exists, and Forebay did not make it. Choose another dataset name.",
-        ) from error
-    except asyncpg.PostgresError as error:
-        if is_passing(error):
-            raise
-        raise LoadError("postgres_refused", f"PostgreSQL refused: {error}") from error
-
-
 async def create_table(connection: Connection, dataset: Dataset, fields: Sequence[Field]) -> None:
     columns = [f"{quote(field.name)} {field.column_type}" for field in fields]
     columns += [f"{LOAD_COLUMN} integer NOT NULL", f"{LINE_COLUMN} bigint NOT NULL"]
-    with _refusals(dataset):
-        await connection.execute(f"CREATE TABLE {dataset.table} ({', '.join(columns)})")
+    with refusals():
+        try:
+            await connection.execute(f"CREATE TABLE {dataset.table} ({', '.join(columns)})")
+        except (asyncpg.DuplicateTableError, asyncpg.DuplicateObjectError) as error:
+            raise LoadError(
+                "table_exists",
+                f"{dataset.table} exists, and Forebay did not make it. Choose another name.",
+            ) from error
 
 
 async def fit_table(connection: Connection, dataset: Dataset, schema: Schema) -> None:
@@ -54,7 +44,7 @@ async def fit_table(connection: Connection, dataset: Dataset, schema: Schema) ->
     changes = [f"DROP {quote(name)}" for name, _ in old[kept:]]
     changes += [f"ALTER {quote(name)} TYPE {kind} USING NULL" for name, kind in retyped]
     changes += [f"ADD {quote(name)} {kind}" for name, kind in new[kept:]]
-    with _refusals(dataset):
+    with refusals():
         await _lock_briefly(connection, dataset)
         if await connection.fetchval(f"SELECT EXISTS (SELECT FROM {dataset.table})"):
             raise LoadError(
@@ -95,7 +85,7 @@ async def copy_rows(
         yield TRAILER
 
     schema, table = unqualify(dataset.table)
-    with _refusals(dataset):
+    with refusals():
         status = await connection.copy_to_table(
             table,
             schema_name=schema,

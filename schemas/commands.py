@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from forebay.schemas.dataset import SecretPlace
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure
 from forebay.schemas.execution import Content, Reading, Request, Rows, Step, Upload
@@ -23,6 +24,11 @@ class Define(Command, frozen=True, kw_only=True, tag="define"):
     definition: Definition
 
 
+class SetArchivePassword(Command, frozen=True, kw_only=True, tag="set_archive_password"):
+    id: str
+    secret: SecretPlace | None
+
+
 class Execute(ExecutionCommand, frozen=True, kw_only=True, tag="execute"):
     request: Request
     upload: Upload
@@ -36,7 +42,7 @@ class AbandonUpload(ExecutionCommand, frozen=True, kw_only=True, tag="abandon_up
     error: Failure
 
 
-Requested = Define | Execute | CompleteUpload | AbandonUpload
+Requested = Define | SetArchivePassword | Execute | CompleteUpload | AbandonUpload
 
 
 # Reports from the dataset's owner on its own work.

@@ -7,6 +7,13 @@ from forebay.schemas.execution import Conventions
 from forebay.schemas.options import ReadOptions
 
 
+class SecretPlace(Struct, frozen=True):
+    """Where a secret lies in the dataset's partition of the access topic."""
+
+    id: str
+    offset: int
+
+
 class Dataset(Struct, frozen=True, kw_only=True):
     name: str
     table: str
@@ -22,6 +29,7 @@ class Dataset(Struct, frozen=True, kw_only=True):
     first_format: ReadOptions | None = None
     # The different conventions that each sender's loaded files have shown.
     conventions: dict[str, tuple[Conventions, ...]] = {}
+    archive_password: SecretPlace | None = None
     # The number of its latest event.
     sequence: int = 0
 

@@ -20,6 +20,8 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
     match command:
         case commands.Define():
             return [_define(dataset, command)]
+        case commands.SetArchivePassword():
+            return [events.ArchivePasswordSet(command=command.id, secret=command.secret)]
         case commands.Refuse():
             return [events.CommandDeclined(command=command.id, error=command.error)]
         case commands.Execute() if execution is None:

@@ -57,6 +57,10 @@ class FileError(ForebayError):
     """The file cannot be read as a table of this dataset. The message may quote its data."""
 
 
+class NotDataError(FileError):
+    """The file holds no table at all. In an archive, such a member is passed over."""
+
+
 class LoadError(ForebayError):
     """PostgreSQL will not take the change."""
 

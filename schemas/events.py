@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from forebay.schemas.commands import Findings
+from forebay.schemas.dataset import SecretPlace
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure
 from forebay.schemas.execution import Content, Mode, Request, Rows, Upload
@@ -25,6 +26,12 @@ class DatasetDefined(Event, frozen=True, kw_only=True):
     # What caused it: a request to define, or a file.
     command: str | None = None
     execution: str | None = None
+
+
+class ArchivePasswordSet(Event, frozen=True, kw_only=True):
+    type = "forebay.dataset.archive_password_set"
+    command: str
+    secret: SecretPlace | None
 
 
 class CommandDeclined(Event, frozen=True, kw_only=True):
@@ -93,6 +100,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
     event.type: event
     for event in (
         DatasetDefined,
+        ArchivePasswordSet,
         CommandDeclined,
         UploadStarted,
         UploadCompleted,

@@ -41,6 +41,8 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
                 version=event.version,
                 inferred=event.inferred,
             )
+        case events.ArchivePasswordSet():
+            return replace(dataset, archive_password=event.secret)
         case events.LoadCompleted() if execution is not None:
             dataset = replace(
                 dataset,

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import click
 
-from forebay.api.cli.common import EXIT_FAILED, Connect, json_option, print_json, read_options
+from forebay.api.cli.common import EXIT_FAILED, FILE, Connect, json_option, print_json, read_options
 from forebay.api.cli.report import printable, reject_lines, summary
 from forebay.api.client import Client
 from forebay.schemas.execution import Execution, Mode
@@ -24,9 +24,7 @@ Advance = Callable[[str, int], None]
 
 
 @click.command()
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
+@click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("--dataset", "-d", help="Where the rows go. By default, the file's name.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="How the rows are written.")
 @click.option("--infer/--no-infer", default=None, help="Whether a new dataset's columns get types.")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from forebay.schemas.execution import Execution
 from forebay.schemas.names import unqualify
+from forebay.schemas.options import ReadOptions
 from forebay.schemas.validations import Reject
 
 
@@ -41,6 +42,13 @@ def summary(execution: Execution) -> str:
     return "   ".join([printable(target), *counts, duration(execution)])
 
 
+def format_of(read: ReadOptions) -> str:
+    parts = [read.format, read.encoding, read.delimiter and f"delimiter {read.delimiter!r}"]
+    parts += [read.sheet and f"sheet {read.sheet!r}", read.spans and f"spans {read.spans}"]
+    parts += [read.row_delimiter, "no header" if read.header is False else None]
+    return ", ".join(filter(None, parts))
+
+
 def reject_lines(rejects: Iterable[Reject], indent: str = "") -> Iterator[str]:
     return columns(
         (
@@ -63,6 +71,7 @@ def details(execution: Execution) -> Iterator[str]:
         "Dataset": f"{execution.dataset} ({execution.table})",
         "File": execution.filename,
         "Size": content and f"{content.size:,} bytes, SHA-256 {content.sha256}",
+        "Format": execution.reading and format_of(execution.reading.sources[0].read),
         "Mode": execution.mode,
         "Status": execution.status,
         "Error": execution.error and f"{execution.error.message} [{execution.error.code}]",

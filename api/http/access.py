@@ -25,3 +25,4 @@ async def require_token(
             "Send a valid token as `Authorization: Bearer TOKEN`. "
             "For the local stack, `forebay info` shows it.",
         )
+    connection.scope["user"] = ADMINISTRATOR

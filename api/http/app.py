@@ -5,7 +5,7 @@ from typing import Any
 from litestar import Litestar, get
 from litestar.datastructures import State
 
-from forebay.api.http import datasets, executions, monitoring, openapi
+from forebay.api.http import datasets, executions, insight, monitoring, openapi
 from forebay.api.http.problems import answer_error
 from forebay.api.http.services import HttpRequest, Services
 
@@ -25,8 +25,12 @@ def create_app(services: Services) -> Litestar:
             executions.get_execution,
             executions.list_rejects,
             datasets.put_dataset,
+            datasets.put_archive_password,
             datasets.get_dataset,
             datasets.list_datasets,
+            insight.preview_file,
+            insight.analyse_dataset,
+            insight.analyse_load,
             monitoring.health,
             monitoring.readiness,
             monitoring.metrics,

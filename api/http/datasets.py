@@ -5,18 +5,19 @@ from functools import partial
 from litestar import Response, get, put
 from msgspec import structs
 
-from forebay.api.contract import DatasetView, Paging, Waiting
+from forebay.api.contract import DatasetView, Done, Paging, Password, Waiting
 from forebay.api.http.decoding import body, query
 from forebay.api.http.openapi import described
-from forebay.api.http.services import HttpRequest, services_of
+from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.projections.history import History
-from forebay.schemas.commands import Define
+from forebay.schemas.commands import Define, SetArchivePassword
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import NotFoundError, RefusedError
 from forebay.schemas.names import check_dataset_name, new_id
 from forebay.schemas.pages import Page
 from forebay.schemas.settings import MIB
+from forebay.streams.log.secrets import keep_secret
 
 
 @put(
@@ -30,14 +31,40 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     sent = await body(request, DatasetView, "invalid_definition")
     definition = Definition(**{part: getattr(sent, part) for part in Definition.__struct_fields__})
     command = Define(dataset=check_dataset_name(name), id=new_id(), definition=definition)
+    if not await _carry_out(services, command, seconds):
+        return Response(DatasetView(**structs.asdict(definition), name=name), status_code=202)
+    return Response(_view(await known_dataset(services.history, name)))
+
+
+@put(
+    "/v1/datasets/{name:str}/archive-password",
+    request_max_body_size=MIB,
+    **described(Waiting, body=Password, errors=(413,), accepted=Done),
+)
+async def put_archive_password(request: HttpRequest, name: str) -> Response[Done]:
+    """Set or remove the password of the dataset's archives. It can never be read back."""
+    services, seconds = services_of(request), query(request, Waiting).wait
+    password = (await body(request, Password, "invalid_password")).password
+    check_dataset_name(name)
+    secret = (
+        await keep_secret(services.log, services.settings, name, password) if password else None
+    )
+    done = await _carry_out(
+        services, SetArchivePassword(dataset=name, id=new_id(), secret=secret), seconds
+    )
+    return Response(Done(done), status_code=200 if done else 202)
+
+
+async def _carry_out(
+    services: Services, command: Define | SetArchivePassword, seconds: float
+) -> bool:
+    """Whether it was done in time. It raises the command's refusal."""
     await services.log.command(command)
     history = services.history
     answers = await history.wait(command.id, partial(history.answers, command.id), bool, seconds)
-    if not answers:
-        return Response(DatasetView(**structs.asdict(definition), name=name), status_code=202)
-    if error := answers[0]:
+    for error in filter(None, answers):
         raise RefusedError(error.code, error.message)
-    return Response(_view(await known_dataset(history, name)))
+    return bool(answers)
 
 
 @get("/v1/datasets/{name:str}", **described(errors=(404,)))
@@ -60,13 +87,17 @@ async def known_dataset(history: History, name: str) -> Dataset:
     raise NotFoundError("dataset_not_found", f"There is no dataset {name}.")
 
 
-def _view(dataset: Dataset) -> DatasetView:
+def definition_of(dataset: Dataset) -> Definition:
     if dataset.definition is None:
         raise NotFoundError(
             "dataset_not_found", f"{dataset.name} has no definition: no file has loaded into it."
         )
+    return dataset.definition
+
+
+def _view(dataset: Dataset) -> DatasetView:
     return DatasetView(
-        **structs.asdict(dataset.definition),
+        **structs.asdict(definition_of(dataset)),
         name=dataset.name,
         table=dataset.table,
         version=dataset.version,

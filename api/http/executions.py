@@ -1,16 +1,14 @@
 """Posting a file, and following its execution."""
 
-import asyncio
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from litestar import Response, get, post
 
-from forebay.api.contract import FileQuery, Paging, Watching
-from forebay.api.http.access import ADMINISTRATOR
+from forebay.api.contract import LoadQuery, Paging, Waiting, Watching
 from forebay.api.http.datasets import known_dataset
-from forebay.api.http.decoding import convert, numeric_cursor, query
+from forebay.api.http.decoding import numeric_cursor, query
 from forebay.api.http.file_body import open_file
 from forebay.api.http.openapi import FILE, described
 from forebay.api.http.problems import problem
@@ -25,7 +23,7 @@ from forebay.schemas.names import check_dataset_name
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.pages import Page
 from forebay.schemas.validations import Reject
-from forebay.streams.log.uploading import Uploader, check_size, timed_out
+from forebay.streams.log.uploading import Uploader, check_size
 
 # Even with wait=0, so that the id in the answer can be looked up at once.
 _APPEAR_SECONDS = 3
@@ -35,28 +33,26 @@ _APPEAR_SECONDS = 3
     "/v1/datasets/{name:str}/files",
     status_code=200,
     request_max_body_size=None,
-    **described(FileQuery, ReadOptions, body=FILE, errors=(413, 422), accepted=Execution),
+    **described(Waiting, LoadQuery, ReadOptions, body=FILE, errors=(413, 422), accepted=Execution),
 )
 async def post_file(request: HttpRequest, name: str) -> Response[Execution]:
     """Load a file. The dataset is created if it is new."""
     services, now = services_of(request), datetime.now(UTC)
     check_dataset_name(name)
-    asked, options = query(request, FileQuery), query(request, ReadOptions)
+    asked, options = query(request, LoadQuery), query(request, ReadOptions)
+    seconds = query(request, Waiting).wait
     check_size(request.content_length or 0, services.settings)
-    try:
-        file = await asyncio.wait_for(open_file(request), services.settings.upload_idle_seconds)
-    except TimeoutError:
-        raise timed_out(services.settings) from None
+    file = await open_file(request)
     wanted = Request(
-        filename=asked.filename or convert({"filename": file.filename}, FileQuery).filename,
+        filename=asked.filename or file.filename,
         mode=asked.mode,
         infer=asked.infer,
         read=options,
-        sender=ADMINISTRATOR,
+        sender=request.user,
         label=asked.label or f"{now:%Y%m%d%H%M%S}",
     )
     started = await Uploader(services.log, services.settings, name, wanted).upload(file.pieces)
-    execution = await _outcome(services, started.execution, asked.wait)
+    execution = await _outcome(services, started.execution, seconds)
     return _answer(execution or _as_logged(services, started, now))
 
 

@@ -1,13 +1,16 @@
 """The file in a request's body, raw or multipart, as a stream."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
-from forebay.api.http.services import HttpRequest
+from forebay.api.contract import AboutFile
+from forebay.api.http.decoding import convert
+from forebay.api.http.services import HttpRequest, services_of
 from forebay.schemas.errors import AcquisitionError
-from forebay.streams.log.uploading import BROKEN_OFF
+from forebay.streams.log.uploading import BROKEN_OFF, timed_out
 
 
 class FileBody(NamedTuple):
@@ -20,10 +23,14 @@ async def open_file(request: HttpRequest) -> FileBody:
     if media_type != "multipart/form-data" or not parameters.get("boundary"):
         return FileBody(None, _received(request))
     events = _multipart_events(_received(request), parameters["boundary"])
-    part = await anext(events, None)
+    settings = services_of(request).settings
+    try:
+        part = await asyncio.wait_for(anext(events, None), settings.upload_idle_seconds)
+    except TimeoutError:
+        raise timed_out(settings) from None
     if not isinstance(part, MultipartSegment) or (part.filename is None and part.name != "file"):
         raise _not_one_file()
-    return FileBody(part.filename, _only_part(events))
+    return FileBody(convert({"filename": part.filename}, AboutFile).filename, _only_part(events))
 
 
 async def _received(request: HttpRequest) -> AsyncIterator[bytes]:

@@ -18,6 +18,7 @@ def service_environment(state: State) -> dict[str, str]:
         "kafka_username": USER,
         "kafka_password": state.kafka_password,
         "token": state.token,
+        "secret_key": state.secret_key,
         "host": HOST,
         "port": str(state.ports["api"]),
         "worker_name": "local",

@@ -23,6 +23,7 @@ class State(Struct, kw_only=True):
     token: str = field(default_factory=_secret)
     postgres_password: str = field(default_factory=_secret)
     kafka_password: str = field(default_factory=_secret)
+    secret_key: str = field(default_factory=_secret)
     ports: dict[str, int] = {}
     stopped_on_purpose: bool = False
 

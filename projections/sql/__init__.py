@@ -5,6 +5,7 @@ from importlib.resources import files
 
 
 def statements(file: str, **substitutions: str) -> dict[str, str]:
-    text = files(__name__).joinpath(f"{file}.sql").read_text().format(**substitutions)
+    text = files(__name__).joinpath(f"{file}.sql").read_text()
     _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
-    return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
+    bodies = (body.strip().format(**substitutions) for body in parts[1::2])
+    return dict(zip(parts[::2], bodies, strict=True))

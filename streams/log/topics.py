@@ -28,6 +28,7 @@ class Topics:
         self.commands = f"{prefix}.commands"
         self.validations = f"{prefix}.validations"
         self.events = f"{prefix}.events"
+        self.access = f"{prefix}.access"
 
     def partition_of(self, dataset: str) -> int:
         return zlib.crc32(dataset.encode()) % self._settings.partitions
@@ -52,6 +53,7 @@ class Topics:
             self.commands: _FOR_EVER,
             self.validations: _ERASABLE,
             self.events: _FOR_EVER,
+            self.access: _ERASABLE,
         }
         async with self._admin() as admin:
             cluster = await admin.describe_cluster()

@@ -121,6 +121,10 @@ class LogWriter:
         key = dataset.encode()
         return await self._send(self._urgent, self.topics.events, dataset, key, event, CLOUD_EVENT)
 
+    async def secret(self, dataset: str, secret_id: str, encrypted: bytes) -> Receipt:
+        key = f"secret/{secret_id}".encode()
+        return await self._send(self._urgent, self.topics.access, dataset, key, encrypted, [])
+
     async def command(self, command: Requested) -> None:
         dataset, value = command.dataset, msgspec.json.encode(command)
         topic = self.topics.commands

@@ -12,7 +12,7 @@ from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.validations import BatchResult, Reject
 from forebay.streams.log.writer import Receipt
 from forebay.streams.owning.resources import Resources
-from forebay.streams.owning.threads import Offloaded
+from forebay.streams.threads import Offloaded
 from forebay.streams.validation.validator import Validator
 
 # Well below the topic's limit, even if every character has to be escaped.
@@ -36,10 +36,12 @@ class Attempt:
         validator: Validator,
         chunks: AsyncGenerator[bytes],
         load_number: int | None,
+        passwords: tuple[str, ...],
     ) -> None:
         self._log = resources.log
         self._execution = execution
         self._validator = validator
+        self._passwords = passwords
         # None while the rows are only judged.
         self.load_number = load_number
         self._rows = Rows()
@@ -79,7 +81,7 @@ class Attempt:
 
     def _work(self, chunks: Iterator[bytes]) -> Iterator[Output]:
         validator = self._validator
-        for judged in validator.judge_file(self._counted(chunks)):
+        for judged in validator.judge_file(self._counted(chunks), self._passwords):
             encoded = None
             if (load_number := self.load_number) and not validator.stale:
                 encoded = encode_rows(judged.fields, judged.columns, load_number, judged.lines)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import nullcontext, suppress
+from typing import Any
 
 import structlog
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from forebay.schemas.errors import (
     without_data,
 )
 from forebay.schemas.execution import Content, Execution, Step
+from forebay.streams.log.secrets import archive_passwords
 from forebay.streams.log.uploading import BROKEN_OFF
 from forebay.streams.owning.attempt import Attempt, Output
 from forebay.streams.owning.chunks import Inbox
@@ -58,7 +60,7 @@ class Run:
         self._turns = turns
         self._inbox = inbox
         self._execution = execution
-        self._names = {"dataset": execution.dataset, "execution": execution.id}
+        self._names: dict[str, Any] = {"dataset": execution.dataset, "execution": execution.id}
         self._after_crash = after_crash
         self._uploaded = asyncio.Event()
         self._validator: Validator | None = None
@@ -105,9 +107,17 @@ class Run:
         if not (self._validator and self._validator.suits(dataset)):
             self._validator = Validator(dataset, execution.request, self._resources.settings)
         validator = self._validator
-        chunks = self._inbox.read(execution.upload, self._resources.log.topics)
+        topics = self._resources.log.topics
+        try:
+            passwords = await archive_passwords(topics, self._resources.settings, dataset)
+        except AcquisitionError as error:
+            await self._ledger.decide(Fail(**self._names, step="acquisition", error=error.failure))
+            return True
+        chunks = self._inbox.read(execution.upload, topics)
         load_number = dataset.loads + 1 if loading else None
-        async with Attempt(self._resources, execution, validator, chunks, load_number) as attempt:
+        async with Attempt(
+            self._resources, execution, validator, chunks, load_number, passwords
+        ) as attempt:
             try:
                 with suppress(_StopLoadingError):
                     if loading:

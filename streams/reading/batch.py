@@ -1,5 +1,6 @@
 """What every reader yields: rows as columns of text, and the way back to their place."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
 
@@ -73,3 +74,16 @@ class Batch:
 def rows_per_batch(columns: int) -> int:
     """About as many rows as a batch should have, to keep its memory in bounds."""
     return min(50_000, 1_000_000 // max(columns, 1))
+
+
+def first_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
+    """Bad rows count too."""
+    for batch in batches:
+        records = sorted([*batch.records[:count].tolist(), *(row.record for row in batch.bad)])
+        if len(records) >= count:
+            last = records[count - 1]
+            bad = [row for row in batch.bad if row.record <= last]
+            yield replace(batch.keep(batch.records <= last), bad=bad)
+            return
+        count -= len(records)
+        yield batch

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forebay.schemas.errors import FileError
+from msgspec import structs
+
+from forebay.schemas.errors import FileError, NotDataError
+from forebay.schemas.execution import Source
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import Settings
 
@@ -19,6 +22,7 @@ class Context:
     usual: ReadOptions = field(default_factory=ReadOptions)
     # Whether a header names one of the dataset's fields. None for a first file.
     is_field: Callable[[str], bool] | None = None
+    field_count: int = 0
 
     # To try on an encrypted archive, in order. They must reach no message and no log.
     passwords: tuple[str, ...] = field(default=(), repr=False)
@@ -30,10 +34,11 @@ class Context:
     offset: int = 0
 
     def warn(self, message: str) -> None:
-        if len(self.warnings) < MAX_WARNINGS:
-            self.warnings.append(f"{self.member}: {message}" if self.member else message)
-        elif len(self.warnings) == MAX_WARNINGS:
-            self.warnings.append("More warnings were left out.")
+        add_warning(self.warnings, f"{self.member}: {message}" if self.member else message)
+
+    def source(self, resolved: ReadOptions, encoding: str | None = None) -> Source:
+        read = structs.replace(resolved, encoding=encoding).over(self.options)
+        return Source(member=self.member, read=read)
 
     def check_columns(self, count: int) -> None:
         if count > self.settings.max_columns:
@@ -43,7 +48,7 @@ class Context:
             )
 
     def no_table(self) -> FileError:
-        return FileError("empty_file", "The file is empty: it has no header and no rows.")
+        return NotDataError("empty_file", "The file is empty: it has no header and no rows.")
 
     def record_too_large(self, line: int) -> FileError:
         return FileError(
@@ -51,6 +56,11 @@ class Context:
             f"The record on line {line:,} is over the limit of "
             f"{self.settings.max_record_bytes:,} bytes (FOREBAY_MAX_RECORD_BYTES).",
         )
+
+
+def add_warning(warnings: list[str], message: str) -> None:
+    if len(warnings) <= MAX_WARNINGS:
+        warnings.append(message if len(warnings) < MAX_WARNINGS else "More warnings were left out.")
 
 
 def excerpt(text: str) -> str:

@@ -9,15 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from msgspec import structs
 
-from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes, present_in
+from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes
 from forebay.schemas.execution import Source
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import BadRow, Batch, Place
 from forebay.streams.reading.context import Context
 from forebay.streams.reading.dialect import Dialect
-from forebay.streams.reading.grid import Table, filled, find_table
+from forebay.streams.reading.grid import SAMPLE_ROWS, Table, filled, find_table
 from forebay.streams.reading.records import Records, split_records
 from forebay.streams.reading.text import (
     CR,
@@ -31,12 +30,10 @@ from forebay.streams.reading.text import (
 )
 from forebay.streams.reading.tidying import tidy
 
-_SAMPLE_RECORDS = 250
-
 
 def read_delimited(text: Text, dialect: Dialect, context: Context) -> Iterator[Batch]:
     sample = _sample(text, dialect, context)
-    count = min(len(sample), _SAMPLE_RECORDS)
+    count = min(len(sample), SAMPLE_ROWS)
     rows = [dialect.cells(sample[index]) for index in range(count)]
     for index in sample.broken:
         if index < count:
@@ -79,13 +76,14 @@ class _Origin:
     block: Block
     records: Records
     dialect: Dialect
+    left: int
 
     def locate(self, record: int) -> Place:
         start, end = self.records.bounds[record : record + 2].tolist()
         offset_of = self.block.offset_of
         offset = offset_of(start)
         fields = [offset_of(start + at) for at, _ in self.dialect.fields(self.records[record])]
-        return Place(offset, self.block.text(start, end), fields)
+        return Place(offset, self.block.text(start, end), fields[self.left :])
 
 
 class _Reader:
@@ -93,7 +91,7 @@ class _Reader:
         self._dialect = dialect
         self._table = table
         self._context = context
-        width = table.width
+        width = table.right
         counts = Counter(len(row) for row in table.rows if not filled(row[width:]))
         # Rows may go on past the table's width with empty fields, if that is the file's habit.
         padded = {count: rows for count, rows in counts.items() if count > width}
@@ -105,9 +103,8 @@ class _Reader:
         self._fewest = 1 if self.ragged else width
 
     def batches(self, text: Text, options: ReadOptions) -> Iterator[Batch]:
-        for data, final in text.windows(self._fields):
-            read = structs.replace(options, encoding=text.encoding).over(self._context.options)
-            source = Source(member=self._context.member, read=read)
+        for data, final in text.windows(lambda: self._fields):
+            source = self._context.source(options, text.encoding)
             broken_lines: set[int] = set()
             while True:
                 records = split_records(data, self._dialect, final, broken_lines)
@@ -115,7 +112,7 @@ class _Reader:
                 if not (unclosed := self._unclosed(records, batch)):
                     break
                 broken_lines |= unclosed
-            text.check_sizes(records.bounds, records.lines)
+            text.check_sizes(np.diff(records.bounds), records.lines)
             text.take(int(records.bounds[-1]), int(records.lines[-1]))
             yield batch
 
@@ -152,25 +149,21 @@ class _Reader:
         columns, misfits = self._parse(rows if sound.all() else rows.filter(pa.array(sound)))
         for row, count in misfits.items():
             faults[int(numbers[row])] = self._wrong_count(count)
-        batch = Batch(
+        numbers = np.delete(numbers, list(misfits))
+        return Batch(
             source=source,
             header=self._table.header,
-            columns=columns[: self._table.width],
-            lines=lines[(numbers := np.delete(numbers, list(misfits)))],
+            columns=columns,
+            lines=lines[numbers],
             records=numbers,
-            origin=_Origin(block, records, self._dialect),
+            origin=_Origin(block, records, self._dialect, self._table.left),
+            bad=[
+                BadRow(int(lines[record]), record, *fault, cells)
+                for record, fault in sorted(faults.items())
+                if filled(cells := self._dialect.cells(records[record])) or fault is _STRAY_QUOTE
+            ],
             point="likely" if self._dialect.delimiter == "," else "unknown",
         )
-        if spare := columns[self._table.width :]:
-            overfull = np.logical_or.reduce([_has_value(column) for column in spare])
-            faults |= dict.fromkeys(numbers[overfull].tolist(), self._wrong_count(self._fields))
-            batch = batch.keep(~overfull)
-        bad = [
-            BadRow(int(lines[record]), record, *fault, cells)
-            for record, fault in sorted(faults.items())
-            if filled(cells := self._dialect.cells(records[record])) or fault is _STRAY_QUOTE
-        ]
-        return replace(batch, bad=bad)
 
     def _parse(self, rows: pa.Array) -> tuple[list[pa.Array], dict[int, int]]:
         """The columns of the rows that fit, and the field count of each row that does not."""
@@ -186,8 +179,8 @@ class _Reader:
         return _split_fields(padded, self._dialect, self._fields)
 
     def _wrong_count(self, found: int) -> tuple[str, str]:
-        counts = f"expected {self._table.width} fields, found {found}"
-        if found > self._table.width:
+        counts = f"expected {self._table.right} fields, found {found}"
+        if found > self._table.right:
             return "too_many_fields", f"{counts}; a value may hold a delimiter without quotes"
         return "too_few_fields", f"{counts}; the row may be cut off, or broken by a line break"
 
@@ -202,12 +195,6 @@ def _is_empty(rows: pa.Array) -> Mask:
     data, offsets = bytes_of(rows)
     first = data.take(offsets[:-1], mode="clip") if len(data) else LF
     return np.asarray((first == LF) | (first == CR) | (np.diff(offsets) == 0))
-
-
-def _has_value(column: pa.Array) -> Mask:
-    if column.null_count == len(column):
-        return present_in(column)
-    return np.diff(bytes_of(pc.utf8_trim_whitespace(column))[1]) > 0
 
 
 def _split_fields(

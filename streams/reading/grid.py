@@ -17,7 +17,12 @@ _KINDS = re.compile(
     re.IGNORECASE,
 )
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_UNIT = re.compile(
+    r"[(\[]\D{1,20}[)\]]|[$€£¥%]|°[CF]?|EUR|USD|GBP|pcs|min|h"
+    r"|[kMmcµ]?(g|m|l|s|W|Wh|V|A|Pa|Hz)[²³]?(/\w{1,3})?"
+)
 _MISSING = frozenset({"", "NA", "N/A", "NULL"})
+SAMPLE_ROWS = 250
 _PROBED_ROWS = 30
 
 
@@ -31,41 +36,62 @@ def filled(row: Row) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
+def quoted(row: Row) -> str:
+    return excerpt(" ".join(cell.strip() for cell in row if cell.strip()))
+
+
 @dataclass(frozen=True)
 class Table:
     header: tuple[str, ...] | None
     # Indexes into the sample: the header or first row of data, and the first row of data.
     top: int
     start: int
-    width: int
+    # The columns from `left` up to `right` are the table's. Any others are empty.
+    left: int
+    right: int
     # The sample's rows of data.
     rows: Sequence[Row]
     # The columns that hold numbers, dates or booleans.
     typed: frozenset[int]
 
+    @property
+    def width(self) -> int:
+        return self.right - self.left
 
-def find_table(rows: Sequence[Row], lines: Sequence[int], context: Context) -> Table:
+
+def find_table(
+    rows: Sequence[Row], lines: Sequence[int], context: Context, *, trim: bool = True
+) -> Table:
     """`rows` is a sample from the top of the file, with at least one that is not blank."""
     grid = _Grid(rows)
     top, has_header = grid.find_top(context)
     for row, line in zip(rows[:top], lines, strict=False):
         if filled(row):
-            text = excerpt(" ".join(cell.strip() for cell in row if cell.strip()))
-            context.warn(f"Line {line:,} is above the table and was not loaded: {text}")
+            context.warn(f"Line {line:,} is above the table and was not loaded: {quoted(row)}")
     if not has_header and context.options.header is None:
         context.warn(f"No header was found. If line {lines[top]:,} is one, set `header=true`.")
 
     start = top + has_header
+    if has_header and grid.kinds and start < len(rows) and _is_units(rows[start]):
+        context.warn(f"Line {lines[start]:,} gives units and was not loaded: {quoted(rows[start])}")
+        start += 1
     body = [row for row in rows[start:] if filled(row)]
-    width = len(rows[top]) if has_header else grid.width
-    # A trailing delimiter, or a spreadsheet's unused cells, make columns with no name and no value.
-    while width > 1 and not any(_cell(row, width - 1) for row in (rows[top], *body)):
-        if not has_header and context.is_field:
-            break
-        width -= 1
-    context.check_columns(width)
-    header = tuple(rows[top][:width]) if has_header else None
-    return Table(header, top, start, width, body, frozenset(grid.kinds))
+    left, right = 0, len(rows[top]) if has_header else grid.width
+
+    def is_unused(column: int) -> bool:
+        return right - left > 1 and not any(_cell(row, column) for row in (rows[top], *body))
+
+    # A trailing delimiter, or a spreadsheet's margins, make columns with no name and no value.
+    # Without a header, such a column may as well be one of the dataset's.
+    if trim and has_header:
+        while is_unused(left):
+            left += 1
+    while trim and is_unused(right - 1) and (has_header or right > context.field_count):
+        right -= 1
+    context.check_columns(right - left)
+    header = tuple(rows[top][left:right]) if has_header else None
+    typed = frozenset(column - left for column in grid.kinds)
+    return Table(header, top, start, left, right, body, typed)
 
 
 class _Grid:
@@ -169,6 +195,11 @@ class _Grid:
 
 def _cell(row: Row, column: int) -> str:
     return row[column].strip() if column < len(row) else ""
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip(" -")]
+    return bool(cells) and all(map(_UNIT.fullmatch, cells))
 
 
 def _is_comment(row: Row) -> bool:

@@ -85,7 +85,7 @@ def sniff(
     if options.delimiter is not None:
         trial = _refine(base.vary(delimiter=options.delimiter), options)
         return trial.dialect, trial.fit
-    delimiters = sorted(_COMMON + _RARE, key=lambda delimiter: delimiter != usual.delimiter)
+    delimiters = dict.fromkeys([*filter(None, [usual.delimiter]), *_COMMON, *_RARE])
     best: _Trial | None = None
     for delimiter in delimiters:
         count, in_first_line = sample.count(delimiter.encode()), sample.find(delimiter.encode())
@@ -137,5 +137,9 @@ def _has_quoted_field(trial: _Trial, quote: str) -> bool:
 
 def _is_spaced(trial: _Trial) -> bool:
     rows = [row for row in trial.rows if any(row[1:])]
-    spaced = sum(all(cell[:1] in ("", " ") for cell in row[1:]) for row in rows)
+    # A cell that needed quotes may have come without the space.
+    needs_quotes = re.compile(f'[{re.escape(trial.dialect.separator)}"\n]').search
+    spaced = sum(all(c[:1] in ("", " ") or needs_quotes(c) for c in row[1:]) for row in rows)
+    if not rows or not any(cell.startswith(" ") for cell in rows[0][1:]):
+        return False
     return spaced > 0.9 * len(rows)

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,11 +121,10 @@ class Text:
     def lines_read(self) -> int:
         return self.line - self._first_line
 
-    def check_sizes(self, bounds: Array, lines: Array) -> None:
+    def check_sizes(self, sizes: Array, lines: Array) -> None:
         """Refuse a record past the limit, even one that arrived in one piece."""
-        limit = self._context.settings.max_record_bytes
-        if bounds[-1] > limit and (sizes := np.diff(bounds)).max() > limit:
-            raise self._context.record_too_large(self.line + int(lines[np.argmax(sizes > limit)]))
+        if (too_large := sizes > self._context.settings.max_record_bytes).any():
+            raise self._context.record_too_large(self.line + int(lines[np.argmax(too_large)]))
 
     def block(self) -> Block:
         return Block(self.data, self.offset, self.encoding)
@@ -153,14 +152,15 @@ class Text:
             raise self._context.record_too_large(self.line)
         self.fill(min(2 * len(self.data), limit))
 
-    def windows(self, columns: int) -> Iterator[tuple[bytes, bool]]:
+    def windows(self, columns: Callable[[], int]) -> Iterator[tuple[bytes, bool]]:
         """Text for one batch and whether it is the last, until the caller has taken it all.
 
         Each column of a batch costs a fixed time, so a batch takes what has arrived, and a wide
         file waits for more. Each row costs memory, so short rows come in less text at a time.
         """
-        least, most = min(max(columns - 32, 1) * WINDOW_STEP, _WINDOW_BYTES), 16 * WINDOW_STEP
+        most = 16 * WINDOW_STEP
         while True:
+            least = min(max(columns() - 32, 1) * WINDOW_STEP, _WINDOW_BYTES)
             self.fill(least)
             offset, line, held = self.offset, self.line, len(self.data)
             size = max(least, most)
@@ -168,8 +168,8 @@ class Text:
             if self.at_end and not self.data:
                 return
             if self.offset != offset:
-                row_bytes = (held - len(self.data)) // max(self.line - line, 1)
-                most = min(rows_per_batch(columns) * row_bytes, _WINDOW_BYTES)
+                row_bytes = (held - len(self.data)) // max(self.line - line, 1) + 1
+                most = min(rows_per_batch(columns()) * row_bytes, _WINDOW_BYTES)
             elif held <= size:
                 self.grow()
             else:

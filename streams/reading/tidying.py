@@ -1,25 +1,28 @@
-"""Rows within and below a table that are not data: blank ones, repeated headers and footers."""
+"""What lies around and within a table, and is not data: margins, blank rows and footers."""
 
 import heapq
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from forebay.schemas.columns import Mask, bytes_of, present_in, to_mask
-from forebay.streams.reading.batch import Batch
+from forebay.streams.reading.batch import BadRow, Batch
 from forebay.streams.reading.context import Context, excerpt
-from forebay.streams.reading.grid import Row, Table, filled, kind_of
+from forebay.streams.reading.grid import Row, Table, filled, kind_of, quoted
 
 MAX_FOOTER_ROWS = 10
+_DOS_END_OF_FILE = "\x1a"
 
 _TOTAL = re.compile(
     r"(grand |sub-?)?totals?( rows| records)?|sum|summe|gesamt(summe)?|totaal|totale|合計", re.I
 )
 _REMARK = re.compile(
-    r"[#*©]|[-=_]{3}|\(?\d[\d,.]* (rows?|records?|lines?)\b"
+    r"[#*©`]|[-=_]{3}|\(?\d[\d,.]* (rows?|records?|lines?)\b"
     r"|(totals?|notes?|sources?|quelle|end of|eof|trailer|copyright|generated|exported|printed"
     r"|created|report|page \d|rows?\b|records?\b|count)\b",
     re.I,
@@ -33,13 +36,42 @@ class _Entry(NamedTuple):
 
 
 def tidy(batches: Iterable[Batch], table: Table, context: Context) -> Iterator[Batch]:
-    batches = _without_filler(batches, table, context)
+    batches = _without_filler((_within(batch, table) for batch in batches), context)
     if context.options.footer is False:
         return batches
     return _Footers(table, context).remove(batches)
 
 
-def _without_filler(batches: Iterable[Batch], table: Table, context: Context) -> Iterator[Batch]:
+def _within(batch: Batch, table: Table) -> Batch:
+    """Cut the margins off. A row with a value in them is bad."""
+    margins = batch.columns[: table.left] + batch.columns[table.right :]
+    if not margins:
+        return batch
+    outside = np.logical_or.reduce([_has_value(column) for column in margins])
+    message = f"expected {table.width} fields, found a value outside them"
+    bad = [
+        BadRow(
+            int(batch.lines[row]),
+            int(batch.records[row]),
+            "too_many_fields",
+            message,
+            batch.cells(row),
+        )
+        for row in np.flatnonzero(outside).tolist()
+    ]
+    columns = batch.columns[table.left : table.right]
+    return replace(batch, columns=columns, bad=sorted(batch.bad + bad)).keep(~outside)
+
+
+def _has_value(column: pa.Array) -> Mask:
+    data, offsets = bytes_of(column)
+    present = present_in(column)
+    if len(data) and (present & (data.take(offsets[:-1], mode="clip") <= ord(" "))).any():
+        return present & ~to_mask(pc.utf8_is_space(column))
+    return present
+
+
+def _without_filler(batches: Iterable[Batch], context: Context) -> Iterator[Batch]:
     empty = repeats = 0
     for batch in batches:
         blank, repeated = _blank_rows(batch), _repeated_headers(batch)
@@ -55,13 +87,7 @@ def _blank_rows(batch: Batch) -> Mask:
     # In a file of one column, `""` is the way to write a null.
     blank = np.full(len(batch), len(batch.columns) > 1)
     for column in batch.columns:
-        data, offsets = bytes_of(column)
-        if len(data):
-            maybe_spaces = data.take(offsets[:-1], mode="clip") <= ord(" ")
-            if (blank & maybe_spaces).any():
-                blank &= ~present_in(column) | to_mask(pc.utf8_is_space(column))
-            else:
-                blank &= ~present_in(column)
+        blank &= ~_has_value(column)
         if not blank.any():
             break
     return blank
@@ -127,10 +153,9 @@ class _Footers:
                     + excerpt(label)
                 )
         for entry in footer:
-            text = excerpt(" ".join(cell.strip() for cell in entry.cells if cell.strip()))
             self._context.warn(
                 f"Line {entry.line:,} is a footer and was not loaded "
-                f"(`footer=false` reads it as a row): {text}"
+                f"(`footer=false` reads it as a row): {quoted(entry.cells)}"
             )
 
     def _is_sparse(self, cells: Row) -> bool:
@@ -140,6 +165,8 @@ class _Footers:
         if _is_total(entry.cells):
             return not self._total_is_usual
         column, label = _label(entry.cells)
+        if label == _DOS_END_OF_FILE:
+            return True
         misfit = entry.is_bad or (column in self._table.typed and not kind_of(label))
         if not (misfit or self._is_sparse(entry.cells)):
             return False

@@ -6,7 +6,8 @@ goes on only to survey, and a second pass judges every row by the final choices.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,14 +17,14 @@ from msgspec.structs import replace
 from forebay.schemas.columns import Array, present_in
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition, Field, Schema
-from forebay.schemas.errors import FileError
+from forebay.schemas.errors import FileError, NotDataError
 from forebay.schemas.execution import Conventions, Reading, Request, Rows, Source
-from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import Settings
 from forebay.schemas.validations import Reject
-from forebay.streams.reading.batch import Batch
-from forebay.streams.reading.context import Context
+from forebay.streams.reading.batch import Batch, first_rows
+from forebay.streams.reading.context import Context, add_warning
 from forebay.streams.reading.formats import read_upload
+from forebay.streams.validation.expected_format import ExpectedFormat, extension_warning
 from forebay.streams.validation.family import Family, Fault
 from forebay.streams.validation.headers import columns_differ, match_headers, new_field, recogniser
 from forebay.streams.validation.rejects import FieldFault, describe_rejects
@@ -58,7 +59,8 @@ class Validator:
         self._request = request
         self._habits = dataset.habits_of(request.sender)
         known = dataset.definition
-        self._options = request.read.over(known.read if known else ReadOptions())
+        self._expected = ExpectedFormat(dataset)
+        self._options = request.read.over(self._expected.pinned)
         # A header with no rows under it says nothing of the types, so the next file may.
         self._inferring = known is None or (dataset.inferred and not dataset.has_rows)
         self._declared = known.schema.fields if known and not self._inferring else ()
@@ -88,23 +90,48 @@ class Validator:
         self._sources: dict[str | None, Source] = {}
         self._matched: tuple[object, list[int]] | None = None
 
-    def judge_file(self, chunks: Iterable[bytes]) -> Iterator[Judged]:
+    def judge_file(
+        self, chunks: Iterator[bytes], passwords: tuple[str, ...] = ()
+    ) -> Iterator[Judged]:
         """The pass that was begun. It yields at least one batch, and sets `reading` at the end."""
-        chunks = iter(chunks)
-        context = Context(
-            options=self._options,
-            settings=self._settings,
-            usual=self._dataset.first_format or ReadOptions(),
-            is_field=None if self._inferring else recogniser(self._declared),
-            warnings=self.warnings,
-        )
-        for batch in read_upload(chunks, context):
-            yield self._judge(batch)
+        with closing(read_upload(chunks, self._context(passwords))) as batches:
+            yield from map(self._judge, batches)
         # A reader may stop before the last byte, but only a whole upload may load.
         deque(chunks, maxlen=0)
-        self.reading = self._finish(context.warn)
+        self._finish()
+
+    def judge_head(
+        self, chunks: Iterator[bytes], rows: int, passwords: tuple[str, ...] = ()
+    ) -> list[Judged]:
+        """The first rows, as if they were the whole file."""
+        with closing(read_upload(chunks, self._context(passwords))) as batches:
+            head = list(first_rows(batches, rows))
+        for batch in head:
+            self._judge(batch)
+        self._finish(whole_file=False)
+        self.stale, self._choices = False, None
+        return list(map(self._judge, head))
+
+    def _context(self, passwords: tuple[str, ...]) -> Context:
+        if warning := extension_warning(self._request.filename):
+            self._warn(warning)
+        return Context(
+            options=self._options,
+            settings=self._settings,
+            usual=self._expected.usual,
+            is_field=None if self._inferring else recogniser(self._declared),
+            field_count=len(self._declared),
+            passwords=passwords,
+            warnings=self.warnings,
+        )
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            add_warning(self.warnings, message)
 
     def _judge(self, batch: Batch) -> Judged:
+        if batch.source.member not in self._sources:
+            self._expected.compare(batch.source.read, self._warn)
         targets = self._targets(batch)
         positions = {target: position for position, target in enumerate(targets)}
         readings: list[dict[type[Family], Family]] = [{} for _ in self._columns]
@@ -147,19 +174,20 @@ class Validator:
         rejects = [] if self.stale else describe_rejects(batch, faults, self._request.label)
         return Judged(tuple(choice.field for choice in choices), columns, lines, rejects, rows)
 
-    def _finish(self, warn: Callable[[str], None]) -> Reading:
-        """Close a pass that reached the end of the file."""
+    def _finish(self, *, whole_file: bool = True) -> None:
         self.surveyed = True
         if not self._columns:
-            raise FileError("empty_file", "The file is empty: it has no columns and no rows.")
+            raise NotDataError("empty_file", "The file is empty: it has no columns and no rows.")
         for column, verdict in zip(self._columns, self._verdicts, strict=True):
             name = column.field.name
-            if verdict.doubt and not column.infer:
+            if verdict.doubt and not whole_file:
+                self._warn(f"Unless later rows settle it: in the column {name}, {verdict.doubt}.")
+            elif verdict.doubt and column.infer:
+                self._warn(f"The column {name} is kept as text: {verdict.doubt}.")
+            elif verdict.doubt:
                 raise FileError("ambiguous_values", f"In the column {name}, {verdict.doubt}.")
-            if verdict.doubt:
-                warn(f"The column {name} is kept as text: {verdict.doubt}.")
         shown = conventions_shown(self._columns)
-        return Reading(
+        self.reading = Reading(
             sources=tuple(self._sources.values()),
             styles={field.name: style for field, style in self._choices or () if style},
             conventions=Conventions(

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -100,3 +101,18 @@ def test_client_commands_import_nothing_heavy():
 
     assert "click" in imported
     assert not {"faust", "pyarrow", "numpy", "litestar", "aiokafka", "asyncpg"} & set(imported)
+
+
+def test_preview_and_analyze(forebay, server, dataset, tmp_path):
+    (tmp_path / "a.csv").write_text("Day;Price\n31.01.2024;1,50\n01.02.2024;2,00\n")
+    with zipfile.ZipFile(tmp_path / "large.zip", "w") as archive:
+        archive.writestr("a.csv", numbered(0, 300_000))
+
+    shown = [line.split() for line in forebay("preview", "a.csv").stdout.splitlines()]
+    assert shown[2:5] == [["day", "price"], ["date", "number"], ["2024-01-31", "1.50"]]
+    assert " ".join(shown[-1]) == "No major issues were found."
+    assert json.loads(forebay("preview", "large.zip", "--json").stdout)["member"] == "a.csv"
+
+    forebay("load", "a.csv", "-d", dataset)
+    price = forebay("analyze", dataset, "--field", "price").stdout.splitlines()[2]
+    assert price.split()[:6] == ["price", "number", "0", "2", "1.50", "2.00"]

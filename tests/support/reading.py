@@ -51,17 +51,19 @@ def declared(fields, schema=None, **rest):
     return Dataset(name="d", table="d", definition=msgspec.convert(document, Definition), version=1)
 
 
-def read(content, dataset=None, *, chunk=1 << 20, settings=None, infer=True, **options):
+def read(
+    content, dataset=None, *, chunk=1 << 20, settings=None, infer=True, passwords=(), **options
+):
     """`chunk` is a size, or the list of places at which to cut."""
     data = content.encode() if isinstance(content, str) else content
     cuts = range(chunk, len(data), chunk) if isinstance(chunk, int) else sorted(chunk)
     pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, len(data)], strict=True)]
     request = Request(sender="me", label="L", infer=infer, read=ReadOptions(**options))
     validator = Validator(dataset or Dataset(name="d", table="d"), request, settings or Settings())
-    batches = list(validator.judge_file(pieces))
+    batches = list(validator.judge_file(iter(pieces), passwords))
     if validator.stale:
         validator.begin_pass()
-        batches = list(validator.judge_file(pieces))
+        batches = list(validator.judge_file(iter(pieces), passwords))
         assert not validator.stale
     return Result(
         fields=batches[-1].fields,

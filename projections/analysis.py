@@ -1,0 +1,48 @@
+"""Field analysis of a dataset's table, computed by PostgreSQL when it is asked for."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from forebay.projections.database import Database, refusals
+from forebay.projections.sql import statements
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.definition import Field
+from forebay.schemas.insight import Analysis, FieldAnalysis
+from forebay.schemas.names import LOAD_COLUMN, quote
+
+_LENGTH = "length(value::text)"
+# For each type whose values lie on a scale: a value's place on it.
+_SCALES = {"integer": "value::numeric", "number": "value"} | dict.fromkeys(
+    ("date", "time", "datetime"), "extract(epoch FROM value)"
+)
+
+
+async def analyse(
+    database: Database, dataset: Dataset, fields: Sequence[Field], load_number: int | None
+) -> Analysis:
+    chosen = "true" if load_number is None else f"{LOAD_COLUMN} = {load_number:d}"
+    async with (
+        database.connection() as connection,
+        connection.transaction(isolation="repeatable_read", readonly=True),
+    ):
+        with refusals():
+            await connection.execute(
+                "SET LOCAL work_mem = '64MB'; SET LOCAL timezone = 'UTC'; "
+                "SET LOCAL datestyle = 'ISO'"
+            )
+            rows = await connection.fetchval(f"SELECT count(*) FROM {dataset.table} WHERE {chosen}")
+            analysed = []
+            for field in fields:
+                statement = statements(
+                    "analysis",
+                    table=dataset.table,
+                    chosen=chosen,
+                    column=quote(field.name),
+                    scale=_SCALES.get(field.type, f"{_LENGTH}::numeric"),
+                    bound="value" if field.type in _SCALES else _LENGTH,
+                )["field"]
+                facts = msgspec.json.decode(await connection.fetchval(statement))
+                named = {"name": field.name, "type": field.type, **facts}
+                analysed.append(msgspec.convert(named, FieldAnalysis))
+    return Analysis(dataset=dataset.name, load_number=load_number, rows=rows, fields=analysed)

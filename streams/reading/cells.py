@@ -1,0 +1,23 @@
+"""The place of a row in a format that has cells but no lines: a workbook, or Parquet."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from forebay.streams.reading.batch import Place
+
+
+@dataclass
+class CellOrigin:
+    """A row's offset is its number, and its text is its cells as CSV."""
+
+    columns: Sequence[pa.Array]
+    first_offset: int
+
+    def locate(self, record: int) -> Place:
+        written = io.StringIO()
+        csv.writer(written).writerow(column[record].as_py() for column in self.columns)
+        return Place(self.first_offset + record, written.getvalue().removesuffix("\r\n"), [])
