@@ -74,9 +74,8 @@ def _read_text(text: Text, context: Context) -> Iterator[Batch]:
         kind = json_format(sample[len(remarks) :])
     if kind in ("json", "jsonl"):
         if remarks:
-            context.warn(
-                f"The lines above the JSON were not loaded: {excerpt(remarks.decode(errors='replace'))}"
-            )
+            shown = excerpt(remarks.decode(errors="replace"))
+            context.warn(f"The lines above the JSON were not loaded: {shown}")
             text.skip_lines(len(remarks.splitlines()))
         return read_json(text, kind, context)
     if kind == "fixed":

@@ -1,7 +1,8 @@
 """What the file has shown of each column so far, and the types and spellings that follow."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from forebay.schemas.definition import Field, FieldType
 from forebay.schemas.execution import Conventions
 from forebay.schemas.options import ReadOptions
+from forebay.streams.reading.context import excerpt
 from forebay.streams.validation.booleans import Booleans
 from forebay.streams.validation.calendar import Moments, Times
 from forebay.streams.validation.documents import Documents
@@ -52,6 +54,8 @@ class ColumnSurvey:
         self.field = field
         self.infer = infer
         self._settle_zone = settle_zone and field.type == "datetime" and field.zoned is None
+        # The value that keeps an otherwise typed column as text.
+        self._odd_value: str | None = None
         # The families that could still read every value, or the declared one.
         self._tallies: dict[type[Family], Tally] = {
             family: Counter() for family in (_INFERRED if infer else (FAMILIES[field.type],))
@@ -65,23 +69,17 @@ class ColumnSurvey:
         if text.null_count == len(text):
             return readings
         for family, tally in list(self._tallies.items()):
-            if (
-                self.infer
-                and (
-                    (family is Documents and not nested)
-                    # A few values rule most families out.
-                    or (
-                        not tally
-                        and family(text.drop_null()[:_GLANCE], options, point).tally[UNREAD]
-                    )
-                )
-            ):
+            read = partial(family, options=options, point=point)
+            out_of_place = family is Documents and not nested
+            if self.infer and (out_of_place or not (tally or _worth_a_look(read, text))):
                 del self._tallies[family]
                 continue
-            readings[family] = family(text, options, point)
+            readings[family] = read(text)
             tally.update(readings[family].tally)
             if self.infer and tally[UNREAD]:
                 del self._tallies[family]
+                if tally[VALUES] >= 5 * tally[UNREAD]:
+                    self._odd_value = _first_unread(read, text)
         return readings
 
     def shown(self, option: str) -> set[str]:
@@ -103,12 +101,26 @@ class ColumnSurvey:
                     why = settled.doubt or "its values are not all spelled the same way"
                     return Verdict(Choice(self.field), why)
                 return Verdict(Choice(field, settled.style))
-        return Verdict(Choice(self.field))
+        odd = self._odd_value and f"{excerpt(self._odd_value)} is unlike most of its values"
+        return Verdict(Choice(self.field), odd)
 
     def _declared(self, tally: Tally) -> Field:
         if self._settle_zone and not self.field.timezone and tally["naive"] > tally["zoned"]:
             return replace(self.field, zoned=False)
         return self.field
+
+
+def _worth_a_look(read: Callable[[pa.Array], Family], text: pa.Array) -> bool:
+    """A few values rule most families out."""
+    tally = read(text.drop_null()[:_GLANCE]).tally
+    return 2 * tally[UNREAD] <= tally[VALUES]
+
+
+def _first_unread(read: Callable[[pa.Array], Family], text: pa.Array) -> str:
+    while len(text) > 1:
+        half = len(text) // 2
+        text = text[:half] if read(text[:half]).tally[UNREAD] else text[half:]
+    return str(text[0].as_py())
 
 
 def conventions_shown(columns: Sequence[ColumnSurvey]) -> Conventions:

@@ -7,7 +7,7 @@ import sys
 import click
 
 from tests.benchmarks.bench import fresh_bench
-from tests.benchmarks.measures import MEASURES
+from tests.benchmarks.measures import MEASURES, USUAL
 
 
 @click.command()
@@ -20,7 +20,7 @@ def benchmark(measures, runs):
         machine = f"{os.cpu_count()} {platform.machine()} cores"
         print(f"{machine}, Python {platform.python_version()}, PostgreSQL {server}, {runs} runs\n")
         print("| Measure | Result | Target |\n|---|---|---|")
-        for name in measures or MEASURES:
+        for name in measures or [measure.__name__ for measure in USUAL]:
             for line in MEASURES[name](bench):
                 verdict = {None: "", True: ": met", False: ": **missed**"}[line.met]
                 print(f"| {line.measure} | {line.result} | {line.target}{verdict} |", flush=True)

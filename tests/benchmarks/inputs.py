@@ -1,5 +1,7 @@
 """The benchmark's files, made once and kept in the user's cache."""
 
+import csv
+import gzip
 import subprocess
 import sys
 import zipfile
@@ -43,3 +45,62 @@ def flights() -> Path:
 def first_rows(source: Path, rows: int) -> bytes:
     with source.open("rb") as file:
         return b"".join(next(file) for _ in range(rows + 1))
+
+
+def lineitem_as(form: str, scale: float = 0.2) -> Path:
+    """The same rows in another form."""
+
+    def convert(path: Path) -> None:
+        with lineitem(scale).open(newline="") as source:
+            WRITERS[form](csv.reader(source), path)
+
+    return cached(f"lineitem-{scale}.{form.replace(' ', '-')}", convert)
+
+
+_NUMBERS = 8  # lineitem's first columns
+_WIDTHS = (10, 9, 9, 12, 10, 15, 10, 5, 12, 12, 10, 12, 13, 17, 10, 44)
+
+
+def _write_gzip(rows, path):
+    with gzip.open(path, "wt", compresslevel=6, newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def _write_cp1252(rows, path):
+    """With an accent in most comments, or it would be ASCII."""
+    with path.open("w", encoding="cp1252", newline="") as file:
+        csv.writer(file).writerow(next(rows))
+        csv.writer(file).writerows([*row[:-1], row[-1].replace("e", "é", 1)] for row in rows)
+
+
+def _write_decimal_commas(rows, path):
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows(
+            [cell.replace(".", ",") for cell in row[:_NUMBERS]] + row[_NUMBERS:] for row in rows
+        )
+
+
+def _write_fixed(rows, path):
+    line = "  ".join(
+        f"{{:{'>' if n < _NUMBERS else '<'}{width}}}" for n, width in enumerate(_WIDTHS)
+    )
+    with path.open("w") as file:
+        file.writelines(line.format(*row[:-1], row[-1].strip()).rstrip() + "\n" for row in rows)
+
+
+def _write_json_lines(rows, path):
+    members = (
+        f'"{name}":' + ("%s" if n < _NUMBERS else '"%s"') for n, name in enumerate(next(rows))
+    )
+    line = "{" + ",".join(members) + "}\n"
+    with path.open("w") as file:
+        file.writelines(line % tuple(row) for row in rows)
+
+
+WRITERS = {
+    "gzip": _write_gzip,
+    "Windows-1252": _write_cp1252,
+    "decimal commas": _write_decimal_commas,
+    "fixed width": _write_fixed,
+    "JSON Lines": _write_json_lines,
+}

@@ -52,6 +52,25 @@ def against_copy(bench: Bench) -> Iterator[Line]:
         yield Line(rf"{name}, against `psql \copy`", result, *target)
 
 
+def formats(bench: Bench) -> Iterator[Line]:
+    """lineitem in other forms, in turns with the clean CSV."""
+    files = {"CSV": inputs.lineitem()} | {form: inputs.lineitem_as(form) for form in inputs.WRITERS}
+    seconds: dict[str, list[float]] = {form: [] for form in files}
+    sums = set()
+    for _ in range(bench.runs):
+        for form, file in files.items():
+            taken, execution = bench.curl(file, bench.new_name())
+            seconds[form].append(taken)
+            totals = "count(*), sum(l_extendedprice), max(l_shipdate), min(l_shipinstruct)"
+            sums.add(bench.psql(f"SELECT {totals} FROM {execution['table']}"))
+            bench.drop(execution["table"])
+    assert len(sums) == 1, sums
+    for form in inputs.WRITERS:
+        ratio = median(seconds[form]) / median(seconds["CSV"])
+        name = f"lineitem as {form} ({files[form].stat().st_size / 1e6:.0f} MB)"
+        yield Line(name, f"{spread(seconds[form])}: {ratio:.2f}× the CSV's time", "2×", ratio <= 2)
+
+
 def small_file(bench: Bench) -> Iterator[Line]:
     rows, dataset, seconds = inputs.first_rows(inputs.lineitem(), 1000), bench.new_name(), []
     with bench.http() as http:
@@ -87,12 +106,21 @@ def peak_memory(bench: Bench) -> Iterator[list[float]]:
 
 
 def large_file(bench: Bench) -> Iterator[Line]:
-    file = inputs.lineitem(scale=2)
+    yield _memory(bench, "CSV", inputs.lineitem(scale=2))
+
+
+def large_formats(bench: Bench) -> Iterator[Line]:
+    """Needs some 30 GB of disk, so it runs only when it is named."""
+    for form in inputs.WRITERS:
+        yield _memory(bench, form, inputs.lineitem_as(form, scale=2))
+
+
+def _memory(bench: Bench, form: str, file: Path) -> Line:
     with peak_memory(bench) as samples:
         seconds, execution = bench.curl(file, bench.new_name())
     bench.drop(execution["table"])
     result = f"{max(samples):.0f} MB resident at most; {seconds:.1f} s"
-    yield Line("lineitem at ten times the size", result, "600 MB", max(samples) < 600)
+    return Line(f"Ten times lineitem, as {form}", result, "600 MB", max(samples) < 600)
 
 
 def warm_start(bench: Bench) -> Iterator[Line]:
@@ -105,6 +133,5 @@ def warm_start(bench: Bench) -> Iterator[Line]:
     yield Line("Warm start of the local stack", spread(seconds), "10 s", median(seconds) < 10)
 
 
-MEASURES = {
-    measure.__name__: measure for measure in (against_copy, small_file, large_file, warm_start)
-}
+USUAL = (against_copy, formats, small_file, large_file, warm_start)
+MEASURES = {measure.__name__: measure for measure in (*USUAL, large_formats)}

@@ -26,6 +26,9 @@ SAME_TABLE = {
     "mixed endings": CLEAN.replace("\n", "\r\n", 1).replace("\n2", "\r2"),
     "byte-order mark": "\ufeff" + CLEAN,
     "spaces": 'id, name, price\n1, "Ash, A.", 2.5\n2, Bo, 3\n3, "Cy ""C"" Lee", 4.25\n',
+    "spaces but before quotes": 'id, name, price\n1,"Ash, A.", 2.5\n2, Bo, 3\n'
+    '3,"Cy ""C"" Lee", 4.25',
+    "units": "id,name,price\n-,,$\n" + BODY,
     "single quotes": "'id','name','price'\n1,'Ash, A.',2.5\n2,'Bo',3\n3,'Cy \"C\" Lee',4.25\n",
     "backslashes": 'id,name,price\n1,Ash\\, A.,2.5\n2,Bo,3\n3,"Cy \\"C\\" Lee",4.25\n',
     "sep line": 'sep=:\nid:name:price\n1:Ash, A.:2.5\n2:Bo:3\n3:Cy "C" Lee:4.25\n',

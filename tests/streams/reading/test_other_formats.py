@@ -62,6 +62,7 @@ SAME_TABLE = {
     "json in an envelope": json.dumps({"count": 3, "data": OBJECTS, "next": None}, indent=1),
     "json objects in a row": "\n".join(json.dumps(each, indent=2) for each in OBJECTS),
     "json in utf-16": json.dumps(OBJECTS, ensure_ascii=False).encode("utf-16"),
+    "json under a comment": "// exported today\n" + json.dumps(OBJECTS),
     "json lines": "".join(json.dumps(each) + "\n\n" for each in OBJECTS),
     "fixed": FIXED,
     "fixed report": "Stock on hand\n\n"
@@ -71,6 +72,7 @@ SAME_TABLE = {
     "xlsx": workbook(data=[NAMES, *ROWS]),
     "xlsx report": workbook(
         blank=[],
+        cover=[["Made by the shop"]],
         data=[["Stock"], [], *([None, *r] for r in [NAMES, *ROWS]), [None, "Total", None, 1]],
     ),
     "parquet": parquet(pa.table(dict(zip(NAMES, zip(*ROWS, strict=True), strict=True)))),

@@ -217,3 +217,9 @@ def test_random_datetimes(moments, pattern):
     moments = [*moments, datetime(2024, 1, 31)]
 
     assert column_of([moment.strftime(pattern) for moment in moments]).column == moments
+
+
+def test_the_value_that_keeps_a_column_as_text_is_named():
+    [warning] = column_of(["1.5"] * 30 + ["***"] + ["2"] * 9).warnings
+
+    assert warning == 'The column v is kept as text: "***" is unlike most of its values.'
