@@ -12,6 +12,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 # Some of a column's rows: their indexes, or a slice for all of them.
 Selection: TypeAlias = Array | slice
 
+SAFE_DIGITS = 18  # so many always fit a 64-bit integer
 ZERO, NINE = np.uint8(ord("0")), np.uint8(ord("9"))
 
 
@@ -74,6 +75,18 @@ def whole_numbers(digits: Array, dtype: type[np.integer] = np.int32) -> Array:
         numbers *= 10
         numbers += digits[:, place] - ZERO
     return numbers
+
+
+def only_plain_integers(text: pa.Array) -> bool:
+    """Digits alone, with no leading zero: the commonest case, which needs no look at shapes."""
+    data, offsets = bytes_of(text)
+    if not len(data):
+        return True
+    if data.min() < ord("0") or data.max() > ord("9"):
+        return False
+    lengths = np.diff(offsets)
+    leading_zero = (data.take(offsets[:-1], mode="clip") == ZERO) & (lengths > 1)
+    return bool(lengths.max() <= SAFE_DIGITS and not leading_zero.any())
 
 
 class Shapes:

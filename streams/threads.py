@@ -22,7 +22,7 @@ class Offloaded(Generic[T]):
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._source = source
-        self._reading: asyncio.Task[object] | None = None
+        self._reading = self._read_ahead()
         self._outputs: asyncio.Queue[T | None] = asyncio.Queue()
         self._room = threading.Semaphore(_AHEAD)
         self._closed = False
@@ -41,9 +41,8 @@ class Offloaded(Generic[T]):
         """Returns once the thread has let go of all that it was given."""
         self._closed = True
         self._room.release()
-        if self._reading:
-            self._reading.cancel()
-        await asyncio.gather(self._work, return_exceptions=True)
+        self._reading.cancel()
+        await asyncio.gather(self._work, self._reading, return_exceptions=True)
         await self._source.aclose()
 
     def _run(self, transform: Callable[[Iterator[bytes]], Iterator[T]]) -> None:
@@ -57,7 +56,12 @@ class Offloaded(Generic[T]):
         return asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
 
     async def _read(self) -> bytes | None:
+        piece = await self._reading
         if self._closed:
             raise asyncio.CancelledError
-        self._reading = asyncio.current_task()
-        return await anext(self._source, None)
+        if piece is not None:
+            self._reading = self._read_ahead()
+        return piece
+
+    def _read_ahead(self) -> asyncio.Future[bytes | None]:
+        return asyncio.ensure_future(anext(self._source, None))

@@ -1,9 +1,10 @@
 """JSON objects to columns of text. msgspec finds each value, and no number is ever parsed."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import GenericAlias
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,9 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Raw
 
-from forebay.schemas.columns import Mask, bytes_of, from_bytes, merge, to_mask
+from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes, keep_only, merge, to_mask
 from forebay.streams.reading.context import Context
 
+QUOTE = ord('"')
+STRING = rb'"(?:[^"\\]|\\.)*+"'
+_KEY = re.compile(rb"(%b)\s*:\s*" % STRING)
 MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _NULL = Raw(b"null")
 _STRINGS = msgspec.json.Decoder(list[str])
@@ -42,7 +46,7 @@ class Keys:
             return None
         return list(map(msgspec.structs.astuple, objects))
 
-    def learn(self, objects: Iterable[dict[str, Raw]]) -> None:
+    def learn(self, objects: Iterable[Iterable[str]]) -> None:
         known = len(self.names)
         self.names |= dict.fromkeys(chain.from_iterable(objects))
         self._context.check_columns(len(self.names))
@@ -63,34 +67,64 @@ class Keys:
         return [members.get(name, _NULL) for name in self.names]
 
 
-def to_columns(rows: Sequence[Values], width: int) -> tuple[list[pa.Array], frozenset[int]]:
-    """The columns as text, and which of them hold nothing but objects and arrays."""
+class RawColumn(NamedTuple):
+    """JSON values as they are written, but for the quotes around strings."""
+
+    text: pa.Array
+    # Each value's first byte, quote included, which tells its kind.
+    first_bytes: Array
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(np.isin(self.first_bytes, np.frombuffer(b"[{n", np.uint8)).all())
+
+    def decoded(self) -> pa.Array:
+        text = self.text
+        if (bytes_of(text)[0] == ord("\\")).any():
+            text = _unescaped(text, self.first_bytes == QUOTE)
+        present = (self.first_bytes != ord("n")) & (np.diff(bytes_of(text)[1]) > 0)
+        return keep_only(text, present).view(pa.string())
+
+
+def value_spans(record: bytes) -> dict[str, tuple[int, int]]:
+    """Where each member's value lies. Empty unless the record is an object with distinct keys."""
+    spans: dict[str, tuple[int, int]] = {}
+    try:
+        members, end = MEMBERS.decode(record), 0
+        while key := _KEY.search(record, end):
+            if (name := msgspec.json.decode(key[1])) in spans:
+                return {}
+            spans[name] = key.end(), (end := key.end() + len(members[name]))
+    except (ValueError, KeyError):
+        return {}
+    return spans
+
+
+def raw_columns(rows: Sequence[Values], width: int) -> list[RawColumn]:
     if not rows or not width:
-        return [pa.nulls(len(rows), pa.string())] * width, frozenset()
+        return [absent_column(len(rows))] * width
     # Valid JSON holds no NUL, so that can part the values.
     joined = b"\0".join(chain.from_iterable(rows))
     cuts = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-    bounds = np.empty(2 * len(cuts) + 2, np.int32)
-    bounds[0], bounds[1:-1:2], bounds[2::2], bounds[-1] = 0, cuts, cuts + 1, len(joined)
-    first = np.frombuffer(joined, np.uint8)[bounds[::2]]
-    quoted = first == ord('"')
-    bounds[::2] += quoted
-    bounds[1::2] -= quoted
-    present = np.repeat((first != ord("n")) & (bounds[1::2] > bounds[::2]), 2)[:-1]
-    values = from_bytes(joined, bounds, present)
+    starts, ends = np.append(0, cuts + 1), np.append(cuts, len(joined))
+    return cut_columns(joined, starts.reshape(-1, width), ends.reshape(-1, width))
 
-    columns, nested = [], set()
-    for position in range(width):
-        column = values.take(np.arange(2 * position, len(values), 2 * width, dtype=np.int32))
-        if b"\\" in joined and (bytes_of(column)[0] == ord("\\")).any():
-            column = _unescaped(column, quoted[position::width])
-        columns.append(column.view(pa.string()))
-        if (
-            np.count_nonzero(first[position::width] | 0x20 == ord("{"))
-            == len(column) - column.null_count
-        ):
-            nested.add(position)
-    return columns, frozenset(nested)
+
+def absent_column(rows: int) -> RawColumn:
+    return RawColumn(pa.nulls(rows, pa.binary()), np.full(rows, ord("n"), np.uint8))
+
+
+def cut_columns(data: bytes, starts: Array, ends: Array) -> list[RawColumn]:
+    """`starts` and `ends` have a row for each record and a column for each key."""
+    first_bytes = np.ascontiguousarray(np.frombuffer(data, np.uint8).take(starts).T)
+    bounds = np.empty(2 * len(starts), np.int32)
+    values = np.arange(0, len(bounds), 2, dtype=np.int32)
+    columns = []
+    for position, first in enumerate(first_bytes):
+        quoted = first == QUOTE
+        bounds[0::2], bounds[1::2] = starts[:, position] + quoted, ends[:, position] - quoted
+        columns.append(RawColumn(from_bytes(data, bounds).take(values), first))
+    return columns
 
 
 def _unescaped(column: pa.Array, quoted: Mask) -> pa.Array:

@@ -9,25 +9,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forebay.schemas.columns import Array, to_mask
+from forebay.schemas.columns import Array
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import Format, ReadOptions
 from forebay.streams.reading.batch import BadRow, Batch, Place
 from forebay.streams.reading.context import Context, excerpt
-from forebay.streams.reading.json_columns import MEMBERS, Keys, Values, to_columns
+from forebay.streams.reading.json_columns import (
+    MEMBERS,
+    STRING,
+    Keys,
+    RawColumn,
+    Values,
+    absent_column,
+    raw_columns,
+    value_spans,
+)
 from forebay.streams.reading.json_records import ObjectSplitter, Spans, brackets, split_lines
+from forebay.streams.reading.json_uniform import uniform_columns
 from forebay.streams.reading.text import SAMPLE_BYTES, Block, Text, line_bounds, undecodable
 
-_STRING = rb'"(?:[^"\\]|\\.)*+"'
 _ARRAY = re.compile(rb"\s*\[(?=\s*(?:\{\s*[\"}]|\]\s*$|\[|[-\d\"][^\]]*,[^\]]*\]\s*$))")
-_OBJECT = re.compile(rb"\s*\{\s*(?:\}|%b\s*:)" % _STRING)
+_OBJECT = re.compile(rb"\s*\{\s*(?:\}|%b\s*:)" % STRING)
 # What APIs return: the records under the first key, or under a usual one after a few facts.
 _ENVELOPE = re.compile(
     rb"\s*\{\s*(?:(?P<first>%b)|(?P<before>(?:%b\s*:\s*(?:%b|[-+.\w]+|\{[^{}]*\})\s*,\s*)+)"
     rb'(?P<usual>"(?:data|items|records|results|rows|value)"))\s*:\s*\[(?=\s*\{)'
-    % (_STRING, _STRING, _STRING)
+    % (STRING, STRING, STRING)
 )
-_KEY = re.compile(rb"(%b)\s*:\s*" % _STRING)
 
 
 def json_format(sample: bytes) -> Format | None:
@@ -89,15 +97,9 @@ class _Origin:
     def locate(self, record: int) -> Place:
         start, end = int(self.spans.starts[record]), int(self.spans.ends[record])
         offset, data = self.block.offset_of(start), self.block.data[start:end]
-        places: dict[str, int] = {}
-        try:
-            members, position = MEMBERS.decode(data), 0
-            while key := _KEY.search(data, position):
-                name = msgspec.json.decode(key[1])
-                places[name] = self.block.offset_of(start + key.end())
-                position = key.end() + len(members[name])
-        except (ValueError, KeyError):
-            pass  # a bad row, or a repeated key: the record's own offset must do
+        places = {
+            key: self.block.offset_of(start + at) for key, (at, _) in value_spans(data).items()
+        }
         return Place(
             offset, self.block.text(start, end), [places.get(k, offset) for k in self.keys]
         )
@@ -112,16 +114,15 @@ class _Reader:
         block = text.block()
         bounds = np.column_stack((spans.starts, spans.ends)).reshape(-1)
         broken = undecodable(block.data, bounds)[::2] if len(bounds) else np.zeros(0, bool)
+        faults = dict.fromkeys(
+            np.flatnonzero(broken).tolist(), ("invalid_encoding", block.undecodable_message())
+        )
         try:
-            rows = None if broken.any() else self._quickly(block, spans, options)
-            faults = dict.fromkeys(
-                np.flatnonzero(broken).tolist(), ("invalid_encoding", block.undecodable_message())
-            )
-            rows = self._one_by_one(block, spans, faults) if rows is None else rows
+            raw = self._columns(block, spans, options, faults)
         except RecursionError:
             raise self._too_deep() from None
-        columns, nested = to_columns(rows, len(self.keys.names))
-        self._check_depth(columns)
+        columns = [column.decoded() for column in raw]
+        self._check_depth(raw)
         records = np.delete(np.arange(len(lines)), list(faults))
         return Batch(
             source=self._context.source(options, text.encoding),
@@ -131,14 +132,27 @@ class _Reader:
             records=records,
             origin=_Origin(block, spans, tuple(self.keys.names)),
             bad=[BadRow(int(lines[n]), n, *fault, []) for n, fault in sorted(faults.items())],
-            nested=nested,
+            nested=frozenset(n for n, column in enumerate(raw) if column.is_nested),
             point="certain",
         )
 
-    def _quickly(self, block: Block, spans: Spans, options: ReadOptions) -> list[Values] | None:
+    def _columns(
+        self, block: Block, spans: Spans, options: ReadOptions, faults: dict[int, tuple[str, str]]
+    ) -> list[RawColumn]:
+        """By the fastest way that works. The slowest adds the broken records to `faults`."""
+        rows: list[Values] | None = None
+        if len(spans.starts) and not faults:
+            if found := uniform_columns(block.data, spans):
+                self.keys.learn([found])
+                absent = absent_column(len(spans.starts))
+                return [found.get(name, absent) for name in self.keys.names]
+            rows = self._all_at_once(block, spans, options)
+        if rows is None:
+            rows = self._one_by_one(block, spans, faults)
+        return raw_columns(rows, len(self.keys.names))
+
+    def _all_at_once(self, block: Block, spans: Spans, options: ReadOptions) -> list[Values] | None:
         """All records in one call, if each is plainly one object."""
-        if not len(spans.starts):
-            return []
         text = memoryview(block.data)[spans.starts[0] : spans.ends[-1]]
         if options.format == "json":
             rows = self.keys.decode_all(b"[" + text + b"]")
@@ -168,19 +182,14 @@ class _Reader:
         self.keys.learn(objects)
         return list(map(self.keys.values_of, objects))
 
-    def _check_depth(self, columns: list[pa.Array]) -> None:
+    def _check_depth(self, columns: list[RawColumn]) -> None:
         limit = self._context.settings.max_json_depth
-        for column in columns:
-            if (
-                column.nbytes > 2 * limit
-                and (pc.max(pc.binary_length(column)).as_py() or 0) >= 2 * limit
-            ):
-                nested = column.filter(
-                    pa.array(to_mask(pc.match_substring_regex(column, r"^[\[{]")))
-                )
+        for text, first_bytes in columns:
+            if (is_nested := first_bytes | 0x20 == ord("{")).any():
+                nested = text.filter(pa.array(is_nested))
                 openings = pc.add(pc.count_substring(nested, "{"), pc.count_substring(nested, "["))
                 for value in nested.filter(pc.greater_equal(openings, limit)).to_pylist():
-                    if brackets(value.encode())[1].max() >= limit:
+                    if brackets(value)[1].max() >= limit:
                         raise self._too_deep()
 
     def _too_deep(self) -> FileError:

@@ -11,15 +11,16 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from forebay.schemas.columns import (
+    SAFE_DIGITS,
     ZERO,
     Array,
     Mask,
     Selection,
     Shapes,
-    bytes_of,
     from_matrix,
     keep_only,
     merge,
+    only_plain_integers,
     to_mask,
 )
 from forebay.schemas.definition import Field
@@ -39,7 +40,6 @@ from forebay.streams.validation.family import (
 )
 
 MAX_LENGTH = 1000
-_SAFE_DIGITS = 18  # so many always fit a bigint
 _POINT, _COMMA = ".", ","
 
 _CURRENCY = (
@@ -140,7 +140,7 @@ class Numbers(Family):
         self._text = text
         self.tally = Counter()
         self._shapes: Shapes | None = None
-        if _only_short_digits(text):
+        if only_plain_integers(text):
             self.tally[VALUES] = len(text) - text.null_count
             return
         self._shapes = shapes = Shapes(text, leading_zeros=True)
@@ -227,7 +227,7 @@ class Numbers(Family):
     def _too_wide(self, shapes: Shapes, mark: str) -> Mask:
         spellings = [shape.spellings.get(mark) for shape in self._studied]
         wide = np.zeros(len(shapes.text), bool)
-        long = [spelling and len(spelling.whole) > _SAFE_DIGITS for spelling in spellings]
+        long = [spelling and len(spelling.whole) > SAFE_DIGITS for spelling in spellings]
         for number, rows, matrix in shapes.groups(long):
             spelling = spellings[number]
             assert spelling
@@ -254,18 +254,6 @@ def _refusal(shape: _Shape, style: str, integer: bool, inferred: bool) -> tuple[
     if inferred and "leading zero" in shape.traits:
         return "leading_zero", "would lose its leading zero in a column of numbers"
     return None
-
-
-def _only_short_digits(text: pa.Array) -> bool:
-    """The commonest case by far, which needs no look at shapes."""
-    data, offsets = bytes_of(text)
-    if not len(data):
-        return True
-    if data.min() < ord("0") or data.max() > ord("9"):
-        return False
-    lengths = np.diff(offsets)
-    leading_zero = (data.take(offsets[:-1], mode="clip") == ZERO) & (lengths > 1)
-    return bool(lengths.max() <= _SAFE_DIGITS and not leading_zero.any())
 
 
 def _plain(shapes: Shapes, spellings: list[_Spelling | None], integer: bool) -> pa.Array:

@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forebay.schemas.errors import FileError
@@ -263,3 +263,22 @@ def test_an_archive_is_one_file_whose_lines_run_on():
     assert (result.rows, result.lines) == ([(1, 2), (3, 4)], [2, 4])
     assert [(r.member, r.line, r.offset) for r in result.rejects] == [("b.csv", 5, 16)]
     assert "c.png" in " ".join(result.warnings)
+
+
+@given(
+    st.lists(
+        st.text('01-.e",:\\ntul{}[] \t', max_size=5)
+        | st.sampled_from(['"\\ud800"', '"\\ud83d\\ude00"', "null", '"a\\"b"']),
+        min_size=2,
+        max_size=2,
+    )
+)
+@settings(max_examples=400)
+def test_the_fast_way_through_json_agrees_with_the_general_one(values):
+    file = '{"a":1,"b":"x"}\n' * 3 + '{{"a":{},"b":{}}}\n'.format(*values)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("forebay.streams.reading.json_text.uniform_columns", lambda *_: None)
+        general = read(file, infer=False)
+
+    assert read(file, infer=False) == general
