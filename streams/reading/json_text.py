@@ -59,16 +59,24 @@ def read_json(text: Text, kind: Format, context: Context) -> Iterator[Batch]:
         if opening := envelope or re.match(rb"\s*\[", sample):
             text.take(opening.end(), len(line_bounds(opening[0], final=False)) - 1)
         split = ObjectSplitter(bool(opening), context)
-    reader = _Reader(context)
+    reader, next_line = _Reader(context), 0
     for data, final in text.windows(lambda: len(reader.keys.names)):
         spans = split(data, final)
         text.check_sizes(spans.ends - spans.starts, spans.lines)
-        batch = reader.batch(text, spans, text.line + spans.lines, ReadOptions(format=kind))
+        # Records that share a line are numbered on from it, so that `_line` keeps their order.
+        steps = np.arange(len(spans.lines))
+        lines = (
+            np.maximum.accumulate(np.maximum(text.line + spans.lines - steps, next_line)) + steps
+        )
+        next_line = int(lines[-1]) + 1 if len(lines) else next_line
+        batch = reader.batch(text, spans, lines, ReadOptions(format=kind))
         text.take(spans.taken, spans.lines_taken)
         yield batch
         if spans.closed:
             _check_rest(text, envelope, context)
-            return
+            break
+    context.line = max(context.line + bool(text.data), next_line)
+    context.offset += len(text.data)
 
 
 def _check_rest(text: Text, envelope: re.Match[bytes] | None, context: Context) -> None:

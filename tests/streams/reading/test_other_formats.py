@@ -282,3 +282,8 @@ def test_the_fast_way_through_json_agrees_with_the_general_one(values):
         general = read(file, infer=False)
 
     assert read(file, infer=False) == general
+
+
+def test_json_records_on_one_line_keep_their_order():
+    assert read('[{"a":1},{"a":2},\n\n\n{"a":3}]').lines == [1, 2, 4]
+    assert read(zipped(a_json='[{"a":1},{"a":2}]', b_json='[{"a":3}]')).lines == [1, 2, 3]
