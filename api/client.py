@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from forebay.api.contract import Done, ProblemDocument
+from forebay.api.contract import DatasetView, Done, ProblemDocument
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.execution import Execution
 from forebay.schemas.insight import Analysis, Preview
 from forebay.schemas.pages import Page
-from forebay.schemas.validations import Reject
+from forebay.schemas.validations import Cause, Reject
 
 T = TypeVar("T")
 
@@ -43,17 +44,55 @@ class Client:
         self._http.close()
 
     def post_file(
-        self, dataset: str, content: Iterable[bytes], size: int | None, query: Mapping[str, Any]
+        self,
+        dataset: str,
+        content: Iterable[bytes],
+        size: int | None,
+        query: Mapping[str, Any],
+        idempotency_key: str | None = None,
     ) -> Execution:
-        """The execution as it stands after `wait`, even if it has failed."""
-        headers = {} if size is None else {"Content-Length": str(size)}
-        path = _path("datasets", dataset, "files")
+        """The execution as it stands after `wait`, even if it has failed or waits for approval."""
+        given = {"Content-Length": size, "Idempotency-Key": idempotency_key}
+        headers = {name: str(value).encode() for name, value in given.items() if value is not None}
+        return self._start(
+            _path("datasets", dataset, "files"), query, content=content, headers=headers
+        )
+
+    def approve(self, execution_id: str, *, force: bool = False) -> Execution:
+        return self._start(_path("executions", execution_id, "approve"), {"force": force})
+
+    def terminate(self, execution_id: str) -> Execution:
+        return self._call("POST", _path("executions", execution_id, "terminate"), Execution, {})
+
+    def _start(self, path: str, query: Mapping[str, Any], **request: Any) -> Execution:
         try:
-            return self._call("POST", path, Execution, query, content=content, headers=headers)
+            return self._call("POST", path, Execution, query, **request)
         except ServerError as error:
-            if error.execution is None:
-                raise
-            return error.execution
+            if error.execution and (error.status == 422 or error.code == "waiting_for_approval"):
+                return error.execution
+            raise
+
+    def define(self, dataset: str, definition: bytes) -> DatasetView:
+        return self._call("PUT", _path("datasets", dataset), DatasetView, {}, content=definition)
+
+    def dataset(self, name: str) -> DatasetView:
+        return self._call("GET", _path("datasets", name), DatasetView, {})
+
+    def datasets(self) -> Iterator[DatasetView]:
+        return self._items(_path("datasets"), Page[DatasetView], 100)
+
+    def rows(self, dataset: str, page_size: int = 1000) -> Iterator[dict[str, msgspec.Raw]]:
+        """Each value as JSON text, so that no number loses a digit."""
+        return self._items(
+            _path("datasets", dataset, "rows"), Page[dict[str, msgspec.Raw]], page_size
+        )
+
+    def causes(self, execution_id: str) -> list[Cause]:
+        return self._call("GET", _path("executions", execution_id, "causes"), Page[Cause], {}).items
+
+    def download(self, *path: str, **query: Any) -> Iterator[bytes]:
+        with self._answer("GET", _path(*path), query, timeout=None) as response:
+            yield from response.iter_bytes()
 
     def execution(self, execution_id: str, wait: float = 0) -> Execution:
         return self._call("GET", _path("executions", execution_id), Execution, {"wait": wait})
@@ -73,8 +112,9 @@ class Client:
         path = _path("datasets", dataset, "executions") if dataset else _path("executions")
         return self._items(path, Page[Execution], page_size)
 
-    def rejects(self, execution_id: str, page_size: int = 1000) -> Iterator[Reject]:
-        return self._items(_path("executions", execution_id, "rejects"), Page[Reject], page_size)
+    def rejects(self, execution_id: str, page_size: int = 1000, **chosen: Any) -> Iterator[Reject]:
+        path = _path("executions", execution_id, "rejects")
+        return self._items(path, Page[Reject], page_size, **chosen)
 
     def preview(self, content: Iterable[bytes], query: Mapping[str, Any]) -> Preview:
         return self._call("POST", _path("preview"), Preview, query, content=iter(content))
@@ -92,10 +132,14 @@ class Client:
         path = _path("datasets", dataset, "archive-password")
         self._call("PUT", path, Done, {}, json={"password": password})
 
-    def _items(self, path: str, kind: type[Page[T]], page_size: int) -> Iterator[T]:
+    def _items(
+        self, path: str, kind: type[Page[T]], page_size: int, /, **query: Any
+    ) -> Iterator[T]:
         cursor = None
         while True:
-            page = self._call("GET", path, kind, {"limit": min(page_size, 1000), "cursor": cursor})
+            page = self._call(
+                "GET", path, kind, {**query, "limit": min(page_size, 1000), "cursor": cursor}
+            )
             yield from page.items
             if (cursor := page.next) is None:
                 return
@@ -103,19 +147,30 @@ class Client:
     def _call(
         self, method: str, path: str, kind: type[T], query: Mapping[str, Any], **request: Any
     ) -> T:
+        with self._answer(method, path, query, **request) as response:
+            return msgspec.json.decode(response.read(), type=kind)
+
+    @contextmanager
+    def _answer(
+        self, method: str, path: str, query: Mapping[str, Any], **request: Any
+    ) -> Iterator[httpx.Response]:
         given = {name: value for name, value in query.items() if value is not None}
         try:
-            response = self._http.request(method, path, params=given, **request)
+            with self._http.stream(method, path, params=given, **request) as response:
+                if not response.is_success:
+                    raise ServerError(msgspec.json.decode(response.read(), type=ProblemDocument))
+                yield response
         except httpx.TransportError as error:
-            raise ForebayError("no_answer", f"{self.url} did not answer: {error}") from None
-        try:
-            if response.is_success:
-                return msgspec.json.decode(response.content, type=kind)
-            raise ServerError(msgspec.json.decode(response.content, type=ProblemDocument))
+            advice = (
+                " A file loads whole or not at all; `forebay history` shows which."
+                * path.endswith("/files")
+            )
+            raise ForebayError(
+                "no_answer", f"{self.url} did not answer: {str(error).rstrip('.')}.{advice}"
+            ) from None
         except msgspec.DecodeError:
             raise ForebayError(
-                "not_forebay",
-                f"{self.url} answered {response.status_code}, but not as Forebay does.",
+                "not_forebay", f"{self.url} does not answer as Forebay does."
             ) from None
 
 

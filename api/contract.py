@@ -1,11 +1,12 @@
 """What travels over HTTP, beside the types in `schemas`. The server and the client share it."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
-from forebay.schemas.definition import Definition
-from forebay.schemas.execution import Execution, Mode
+from forebay.schemas.definition import Definition, Mode
+from forebay.schemas.execution import Execution
 from forebay.schemas.options import ReadOptions
 
 MAX_WAIT_SECONDS = 3600
@@ -34,7 +35,16 @@ class AboutFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class LoadQuery(AboutFile, frozen=True, kw_only=True):
-    mode: Annotated[Mode, Meta(description="How the rows are written.")] = "append"
+    mode: Annotated[Mode, Meta(description="How the rows are written.")] | None = None
+    expected_rows: (
+        Annotated[int, Meta(ge=0, description="Fail unless the file has so many.")] | None
+    ) = None
+    dry_run: Annotated[bool, Meta(description="Validate, and load nothing.")] = False
+    force: Annotated[bool, Meta(description="Load it even if it repeats an earlier file.")] = False
+    replaces: (
+        Annotated[str, Meta(pattern=r"^\w{1,40}$", description="The execution that it corrects.")]
+        | None
+    ) = None
     label: (
         Annotated[
             str, Meta(pattern=r"^[\w-]{1,64}$", description="What its rejects' ids start with.")
@@ -49,6 +59,26 @@ class PreviewQuery(AboutFile, frozen=True, kw_only=True):
 
 class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     field: Annotated[str, Meta(description="Only this field.")] | None = None
+
+
+class ApprovalQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    force: Annotated[bool, Meta(description="Even though newer files have loaded since.")] = False
+
+
+class MemberQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    member: (
+        Annotated[str, Meta(pattern=r"^[^\x00]*$", description="Only this archive member's.")]
+        | None
+    ) = None
+
+
+class ExportQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: Annotated[
+        Literal["csv", "jsonl", "parquet"], Meta(description="The file's format.")
+    ] = "csv"
+    spreadsheet: Annotated[
+        bool, Meta(description="In CSV, put ' before text that would run as a formula.")
+    ] = False
 
 
 class Password(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,3 +121,9 @@ class ProblemDocument(Struct, frozen=True, omit_defaults=True):
     code: str
     detail: str
     execution: Execution | None = None
+
+
+def parameter_schema(kind: Any) -> dict[str, Any]:
+    """A parameter's JSON Schema. A query cannot spell null: the parameter is left out instead."""
+    schema = msgspec.json.schema(kind)
+    return dict(next(each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"))

@@ -7,12 +7,12 @@ import click
 
 from forebay.api.cli import datasets, history, insight, load
 from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE
-from forebay.api.cli.report import printable
 from forebay.api.client import Client, ServerError
 from forebay.compose.local import commands as local
 from forebay.compose.local.stack import LocalStack
 from forebay.compose.local.waiting import interruptible
 from forebay.schemas.errors import ForebayError, UsageError
+from forebay.schemas.names import printable
 from forebay.schemas.settings import Settings
 
 
@@ -42,8 +42,16 @@ def worker() -> None:
 
 
 for command in (
-    *(load.load, history.history, history.show, history.rejects),
-    *(insight.preview, insight.analyze, datasets.archive_password),
+    *(load.load, load.approve, load.terminate),
+    *(history.history, history.show, history.log, history.rejects),
+    *(
+        datasets.define,
+        datasets.datasets,
+        datasets.rows,
+        datasets.export,
+        datasets.archive_password,
+    ),
+    *(insight.preview, insight.analyze),
     *(local.up, local.down, local.info),
 ):
     forebay.add_command(command)

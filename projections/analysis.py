@@ -7,14 +7,14 @@ import msgspec
 from forebay.projections.database import Database, refusals
 from forebay.projections.sql import statements
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.definition import Field
 from forebay.schemas.insight import Analysis, FieldAnalysis
 from forebay.schemas.names import LOAD_COLUMN, quote
+from forebay.schemas.table_schema import Field
 
 _LENGTH = "length(value::text)"
 # For each type whose values lie on a scale: a value's place on it.
-_SCALES = {"integer": "value::numeric", "number": "value"} | dict.fromkeys(
-    ("date", "time", "datetime"), "extract(epoch FROM value)"
+_SCALES = dict.fromkeys(("integer", "year", "number"), "value::numeric") | dict.fromkeys(
+    ("date", "time", "datetime", "duration"), "extract(epoch FROM value)"
 )
 
 
@@ -22,15 +22,8 @@ async def analyse(
     database: Database, dataset: Dataset, fields: Sequence[Field], load_number: int | None
 ) -> Analysis:
     chosen = "true" if load_number is None else f"{LOAD_COLUMN} = {load_number:d}"
-    async with (
-        database.connection() as connection,
-        connection.transaction(isolation="repeatable_read", readonly=True),
-    ):
+    async with database.snapshot() as connection:
         with refusals():
-            await connection.execute(
-                "SET LOCAL work_mem = '64MB'; SET LOCAL timezone = 'UTC'; "
-                "SET LOCAL datestyle = 'ISO'"
-            )
             rows = await connection.fetchval(f"SELECT count(*) FROM {dataset.table} WHERE {chosen}")
             analysed = []
             for field in fields:

@@ -21,9 +21,10 @@ from forebay.schemas.columns import (
     from_matrix,
     merge,
     present_in,
+    to_mask,
     whole_numbers,
 )
-from forebay.schemas.definition import Field
+from forebay.schemas.table_schema import DURATION, Field
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
@@ -33,6 +34,7 @@ _EPOCH_MICROSECONDS = _EPOCH_DAYS * 86_400_000_000
 # For each fixed-width type: its NumPy type in Arrow, and what PostgreSQL subtracts from it.
 _FIXED: dict[str, tuple[np.dtype[Any], int]] = {
     "integer": (np.dtype(np.int64), 0),
+    "year": (np.dtype(np.int64), 0),
     "date": (np.dtype(np.int32), _EPOCH_DAYS),
     "time": (np.dtype(np.int64), 0),
     "datetime": (np.dtype(np.int64), _EPOCH_MICROSECONDS),
@@ -76,6 +78,8 @@ def _field(field: Field, column: pa.Array) -> list[Piece]:
         column = from_matrix(values.view(np.uint8).reshape(len(column), -1), present_in(column))
     elif field.type == "number":
         column = _numerics(column)
+    elif field.type == "duration":
+        column = _intervals(column)
     else:
         column = column.view(pa.binary())
         if field.column_type == "jsonb":
@@ -154,3 +158,18 @@ def _numeric(matrix: Array, places: list[int], negative: bool, scale: int) -> pa
         encoded[:, 4 + group] = digits * 10**trailing if trailing else digits
         end, trailing = start, 0
     return from_matrix(encoded.view(np.uint8))
+
+
+def _intervals(text: pa.Array) -> pa.Array:
+    parts = pc.extract_regex(text.fill_null("PT0S"), DURATION)
+
+    def part(name: str, pad: Any = pc.ascii_lpad, width: int = 1) -> Array:
+        return np.asarray(pad(parts.field(name), width, "0").cast(pa.int64()))
+
+    encoded = np.empty(len(text), [("microseconds", ">i8"), ("days", ">i4"), ("months", ">i4")])
+    sign = np.where(to_mask(pc.equal(parts.field("sign"), "-")), -1, 1)
+    seconds = (part("hours") * 60 + part("minutes")) * 60 + part("seconds")
+    encoded["microseconds"] = sign * (seconds * 1_000_000 + part("fraction", pc.ascii_rpad, 6))
+    encoded["days"] = sign * (part("weeks") * 7 + part("days"))
+    encoded["months"] = sign * (part("years") * 12 + part("months"))
+    return from_matrix(encoded.view(np.uint8).reshape(len(text), -1), present_in(text))

@@ -87,6 +87,16 @@ class Database:
         ):
             yield connection
 
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Connection]:
+        """For reading a dataset's table, with values written in ISO 8601 and UTC."""
+        async with (
+            self.connection() as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            await connection.execute(_SQL["for_reading"])
+            yield connection
+
     async def fetch(self, statement: str, *arguments: object) -> list[asyncpg.Record]:
         async with self.connection() as connection:
             return await connection.fetch(statement, *arguments)
@@ -98,9 +108,7 @@ class Database:
             async with self.transaction() as connection:
                 await connection.execute(_SQL["lock_migrations"])
                 for schema in (settings.system_schema, settings.data_schema):
-                    # IF NOT EXISTS would still ask for the right to create schemas.
-                    if not await connection.fetchval(_SQL["schema_exists"], schema):
-                        await connection.execute(f"CREATE SCHEMA {quote(schema)}")
+                    await ensure_schema(connection, schema)
                 await _migrate(connection)
                 await _bind(connection, cluster_id, settings.topic_prefix)
                 await connection.execute(_SQL["add_partitions"], settings.partitions)
@@ -133,6 +141,12 @@ async def _while_connected(connection: Connection) -> AsyncIterator[None]:
         active = False
         with suppress(asyncpg.InterfaceError):  # a lost connection has left the pool
             connection.remove_termination_listener(interrupt)
+
+
+async def ensure_schema(connection: Connection, schema: str) -> None:
+    # IF NOT EXISTS would still ask for the right to create schemas.
+    if not await connection.fetchval(_SQL["schema_exists"], schema):
+        await connection.execute(f"CREATE SCHEMA {quote(schema)}")
 
 
 async def _keep_session(connection: object) -> None:

@@ -1,7 +1,7 @@
 """Reading the history, and waiting for news in it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -14,15 +14,17 @@ from forebay.projections.projector import channel
 from forebay.projections.sql import statements
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import Failure, NotFoundError, UnavailableError
-from forebay.schemas.execution import Execution
+from forebay.schemas.events import Fact, decode_fact
+from forebay.schemas.execution import Execution, Results
 from forebay.schemas.pages import Page
-from forebay.schemas.validations import BatchResult, Reject
+from forebay.schemas.validations import Cause, Heading, Reject, RejectFilter, decode_result
 
 T = TypeVar("T")
 
 _SQL = statements("history")
 _POLL_SECONDS = 1  # in case a notification is missed
 _LAST = 2**63 - 1
+_ALL = RejectFilter()
 
 
 class History:
@@ -60,11 +62,47 @@ class History:
             rows = await self._database.fetch(_SQL["executions_of"], before, limit + 1, dataset)
         return _page(rows, limit, _execution)
 
-    async def rejects(self, execution: Execution, after: int | None, limit: int) -> Page[Reject]:
+    async def rejects(
+        self, execution: Execution, after: int | None, limit: int, chosen: RejectFilter = _ALL
+    ) -> Page[Reject]:
         """In file order."""
         start = (execution.id, execution.attempt, -1 if after is None else after)
-        rows = await self._database.fetch(_SQL["rejects"], *start, limit + 1)
-        return _page(rows, limit, lambda row: msgspec.json.decode(row["reject"], type=Reject))
+        only = (chosen.kind, chosen.member, chosen.field, chosen.code)
+        return _page(
+            await self._database.fetch(_SQL["rejects"], *start, limit + 1, *only), limit, _reject
+        )
+
+    async def all_rejects(
+        self, execution: Execution, chosen: RejectFilter = _ALL
+    ) -> AsyncIterator[list[Reject]]:
+        after = None
+        while (page := await self.rejects(execution, after, 2000, chosen)).items:
+            yield page.items
+            after = page.items[-1].offset
+
+    async def causes(self, execution: Execution) -> list[Cause]:
+        causes = []
+        for row in await self._database.fetch(_SQL["causes"], execution.id, execution.attempt):
+            first, cause = _reject(row), (row["field"], row["code"])
+            example = next(e.message for e in first.errors if (e.field, e.code) == cause)
+            causes.append(Cause(row["kind"], *cause, row["count"], first.line, example))
+        return causes
+
+    async def has_truncated_rejects(self, execution: Execution) -> bool:
+        [(found,)] = await self._database.fetch(
+            _SQL["any_truncated"], execution.id, execution.attempt
+        )
+        return bool(found)
+
+    async def headings(self, execution: Execution) -> tuple[Heading, ...]:
+        [row] = await self._database.fetch(_SQL["execution"], execution.id)
+        return decode_result(row["result"]).headings if row["result"] else ()
+
+    async def facts(self, execution: Execution) -> list[Fact]:
+        return [
+            decode_fact(event)
+            for (event,) in await self._database.fetch(_SQL["facts"], execution.id)
+        ]
 
     async def answers(self, command_id: str) -> list[Failure | None]:
         """Empty until the command is answered; then its error, if it had one."""
@@ -128,14 +166,22 @@ def _dataset(row: asyncpg.Record) -> Dataset:
 def _execution(row: asyncpg.Record) -> Execution:
     """The fold of its events, with what only the validations topic may hold."""
     execution = msgspec.json.decode(row["state"], type=Execution)
-    if row["result"] is None:
-        return execution
-    result = msgspec.json.decode(row["result"], type=BatchResult)
-    error = execution.error
+    if row["result"] is not None and execution.status != "duplicate":
+        result, error = decode_result(row["result"]), execution.error
+        counted = execution.status in ("running", "terminated")
+        execution = replace(
+            execution,
+            rows=result.rows if counted else execution.rows,
+            bytes_read=result.bytes_read,
+            warnings=result.warnings,
+            error=replace(error, message=result.error) if error and result.error else error,
+        )
+    rows = execution.rows
+    total = rows.read if execution.reading and execution.status != "running" else None
     return replace(
-        execution,
-        rows=result.rows if execution.status == "running" else execution.rows,
-        bytes_read=result.bytes_read,
-        warnings=result.warnings,
-        error=replace(error, message=result.error) if error and result.error else error,
+        execution, results=Results(total, rows.read, rows.read - rows.rejected, rows.rejected)
     )
+
+
+def _reject(row: asyncpg.Record) -> Reject:
+    return msgspec.json.decode(row["reject"], type=Reject)

@@ -6,7 +6,7 @@ partition's current epoch can commit one.
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -83,9 +83,19 @@ class Ledger:
             yield connection
         self.has_outgoing.set()
 
+    def connection(self) -> AbstractAsyncContextManager[Connection]:
+        return self._database.connection()
+
     async def dataset(self, name: str) -> Dataset:
         async with self._database.connection() as connection:
             return (await self._states.load(connection, name, None)).dataset
+
+    async def execution(self, dataset: str, execution_id: str) -> Execution | None:
+        async with self._database.connection() as connection:
+            return (await self._states.load(connection, dataset, execution_id)).execution
+
+    async def current(self, connection: Connection, known: Execution) -> Execution:
+        return (await self._states.load(connection, known.dataset, known.id)).execution or known
 
     async def is_answered(self, name: str, offset: int) -> bool:
         rows = await self._database.fetch(_SQL["answered_offset"], name)

@@ -13,9 +13,9 @@ from forebay.projections.sql import statements
 from forebay.projections.states import State, States, to_json
 from forebay.projections.totals import increments
 from forebay.schemas import events
-from forebay.schemas.events import Fact
+from forebay.schemas.events import Fact, encode_fact
 from forebay.schemas.evolve import evolve, execution_of
-from forebay.schemas.validations import BatchResult
+from forebay.schemas.validations import BatchResult, Reject
 
 _SQL = statements("projector")
 
@@ -59,22 +59,25 @@ class Projector:
         self.position = position
 
     async def _add_results(self, connection: Connection, results: Sequence[BatchResult]) -> None:
-        for result in results:
-            if result.rejects:
-                offsets = [reject.offset for reject in result.rejects]
-                rejects = list(map(to_json, result.rejects))
-                await connection.execute(
-                    _SQL["add_rejects"], result.execution, result.attempt, offsets, rejects
-                )
-        latest = {(result.execution, result.attempt): result for result in results}
-        for key, result in latest.items():
-            await connection.execute(
-                _SQL["save_progress"], *key, to_json(replace(result, rejects=[]))
-            )
+        for key, run in groupby(results, lambda result: (result.execution, result.attempt)):
+            latest = await connection.fetchval(_SQL["latest_batch"], *key) or 0
+            fresh = []
+            for result in run:
+                if result.batch > latest:  # else a producer has sent it twice
+                    fresh.append(result)
+                    latest = result.batch
+            if rejects := [
+                _reject_row(*key, reject) for result in fresh for reject in result.rejects
+            ]:
+                await connection.copy_records_to_table("rejects", records=rejects)
+            if fresh:
+                summary = to_json(replace(fresh[-1], rejects=[]))
+                await connection.execute(_SQL["save_progress"], *key, latest, summary)
 
     async def _add_facts(self, connection: Connection, facts: Sequence[Fact]) -> None:
         totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         news: set[str] = set()
+        told: list[tuple[str, int, bytes]] = []
         # A run of facts about one execution is folded in memory, and saved once.
         for (name, execution_id), run in groupby(
             facts, lambda f: (f.dataset, execution_of(f.event))
@@ -87,6 +90,7 @@ class Projector:
                 news.update(await self._answer(connection, fact.event))
                 if execution is not None:
                     news.add(execution.id)
+                    told.append((execution.id, fact.sequence, encode_fact(fact)))
                     for key, amount in increments(fact.event, execution):
                         totals[key] += amount
             await self._states.save(connection, State(dataset, execution))
@@ -94,6 +98,8 @@ class Projector:
                 await connection.execute(
                     _SQL["discard_other_attempts"], execution.id, execution.attempt
                 )
+        if told:
+            await connection.execute(_SQL["add_facts"], *zip(*told, strict=True))
         if totals:
             columns = (*zip(*totals, strict=True), list(totals.values()))
             await connection.execute(_SQL["add_to_totals"], self._partition, *columns)
@@ -107,3 +113,20 @@ class Projector:
         error = event.error if isinstance(event, events.CommandDeclined) else None
         await connection.execute(_SQL["answer"], command, error and to_json(error))
         return [command]
+
+
+def _reject_row(execution: str, attempt: int, reject: Reject) -> tuple[object, ...]:
+    return (
+        *(
+            execution,
+            attempt,
+            reject.offset,
+            reject.line,
+            reject.kind,
+            reject.member,
+            reject.truncated,
+        ),
+        [error.field for error in reject.errors],
+        [error.code for error in reject.errors],
+        to_json(reject),
+    )

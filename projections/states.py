@@ -40,7 +40,14 @@ class States:
 
     async def save(self, connection: Connection, state: State) -> None:
         dataset, execution = state
-        await connection.execute(self._sql["save_dataset"], dataset.name, to_json(dataset))
+        await connection.execute(
+            self._sql["save_dataset"], dataset.name, dataset.version, to_json(dataset)
+        )
         if execution is not None:
-            row = (execution.id, dataset.name, execution.status, to_json(execution))
-            await connection.execute(self._sql["save_execution"], *row)
+            content = execution.upload.content
+            await connection.execute(
+                self._sql["save_execution"],
+                *(execution.id, dataset.name, execution.request.idempotency_key),
+                *(execution.status, execution.attempt, content and content.sha256),
+                *(execution.uploaded_at, to_json(execution)),
+            )

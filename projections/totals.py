@@ -6,6 +6,14 @@ from forebay.schemas import events
 from forebay.schemas.execution import Execution
 
 ROW_CLASSES = ("good", "bad", "ugly", "filtered")
+_OUTCOMES = (
+    events.LoadCompleted,
+    events.DryRunCompleted,
+    events.DuplicateFound,
+    events.ExecutionFailed,
+    events.ExecutionTerminated,
+)
+OUTCOMES = ("loaded", "validated", "duplicate", "failed", "terminated")
 DURATION_BUCKETS = (0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, float("inf"))
 
 
@@ -15,7 +23,7 @@ def increments(
     """Pairs of (metric, label) and an amount. `execution` has the event applied."""
     if isinstance(event, events.UploadCompleted):
         yield ("uploaded_bytes", ""), event.content.size
-    if isinstance(event, events.LoadCompleted | events.ExecutionFailed):
+    if isinstance(event, _OUTCOMES):
         yield ("executions", execution.status), 1
     if isinstance(event, events.LoadCompleted) and execution.finished_at:
         for name in ROW_CLASSES:

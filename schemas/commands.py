@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from forebay.schemas.dataset import SecretPlace
-from forebay.schemas.definition import Definition
+from forebay.schemas.definition import Definition, Thresholds
 from forebay.schemas.errors import Failure
 from forebay.schemas.execution import Content, Reading, Request, Rows, Step, Upload
 
@@ -42,7 +42,21 @@ class AbandonUpload(ExecutionCommand, frozen=True, kw_only=True, tag="abandon_up
     error: Failure
 
 
-Requested = Define | SetArchivePassword | Execute | CompleteUpload | AbandonUpload
+class Approve(ExecutionCommand, frozen=True, kw_only=True, tag="approve"):
+    id: str
+    by: str
+    # Even though newer files have loaded since.
+    force: bool = False
+
+
+class Terminate(ExecutionCommand, frozen=True, kw_only=True, tag="terminate"):
+    id: str
+    by: str
+
+
+# These name themselves, so that their sender can wait for the answer.
+Answered = Define | SetArchivePassword | Approve | Terminate
+Requested = Answered | Execute | CompleteUpload | AbandonUpload
 
 
 # Reports from the dataset's owner on its own work.
@@ -78,10 +92,25 @@ class Findings(Struct, frozen=True, kw_only=True):
     reading: Reading | None = None
 
 
-class CompleteLoad(ExecutionCommand, frozen=True, kw_only=True):
+class Conclude(ExecutionCommand, frozen=True, kw_only=True):
+    """The file is read and written. The answer says whether that may commit."""
+
     findings: Findings
     load_number: int
     rows: Rows
+    thresholds: Thresholds
+    # A live load of which this looks like a corrected copy.
+    resembles: str | None = None
+    # False when the rows have been rolled back, and only the verdict is to be recorded.
+    written: bool = True
+
+
+class MarkDuplicate(ExecutionCommand, frozen=True, kw_only=True):
+    original: str
+
+
+class MarkReplaced(ExecutionCommand, frozen=True, kw_only=True):
+    by: str
 
 
 class Fail(ExecutionCommand, frozen=True, kw_only=True):

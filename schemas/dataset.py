@@ -23,6 +23,8 @@ class Dataset(Struct, frozen=True, kw_only=True):
     inferred: bool = False
     # The highest load number given out.
     loads: int = 0
+    # The load number of the latest overwrite. The rows of earlier loads are gone.
+    base_load: int = 0
     # Until rows are loaded, the columns may change freely.
     has_rows: bool = False
     # The format, delimiter and row delimiter of the first load.

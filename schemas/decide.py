@@ -1,11 +1,12 @@
 """The rules: given the state and a command, which events follow."""
 
-from forebay.schemas import commands, events
+from forebay.schemas import admission, commands, events
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import Event
-from forebay.schemas.execution import Execution, Step
+from forebay.schemas.execution import Approval, Execution, Step
+from forebay.schemas.redefining import adapted, objection, table_of
 
 MAX_CRASHES = 3
 
@@ -25,7 +26,13 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
         case commands.Refuse():
             return [events.CommandDeclined(command=command.id, error=command.error)]
         case commands.Execute() if execution is None:
-            return _execute(command)
+            return _execute(dataset, command)
+        case commands.Approve() if execution is not None:
+            return [_approve(dataset, execution, command)]
+        case commands.Terminate() if execution is not None:
+            return [_terminate(execution, command)]
+        case commands.MarkReplaced() if execution is not None and execution.status == "loaded":
+            return [events.ExecutionRolledBack(execution=execution.id, replaced_by=command.by)]
         case _ if execution is not None and execution.status == "running":
             return _advance(dataset, execution, command)
         case _:
@@ -33,17 +40,15 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
 
 
 def _define(dataset: Dataset, command: commands.Define) -> Event:
-    old, new = dataset.definition, command.definition
-    if old == new:
+    new = adapted(dataset, command.definition)
+    if new == dataset.definition:
         return events.CommandDeclined(command=command.id)
-    if old and dataset.has_rows and old.schema.columns != new.schema.columns:
-        locked = Failure(
-            "definition_locked",
-            f"{dataset.name} holds loaded rows, so its columns and their types cannot change. "
-            "Keep them as they are, or load into a new dataset.",
-        )
-        return events.CommandDeclined(command=command.id, error=locked)
-    return _defined(dataset, new, inferred=False, command=command.id)
+    if error := objection(dataset, new):
+        return events.CommandDeclined(command=command.id, error=error)
+    # Types that were inferred stay so when only the rest of the definition is edited.
+    columns = dataset.definition.schema.columns if dataset.definition else None
+    inferred = dataset.inferred and dataset.has_rows and new.schema.columns == columns
+    return _defined(dataset, new, inferred=inferred, command=command.id)
 
 
 def _defined(
@@ -55,7 +60,7 @@ def _defined(
     execution: str | None = None,
 ) -> Event:
     return events.DatasetDefined(
-        table=dataset.table,
+        table=table_of(dataset, definition),
         version=dataset.version + 1,
         definition=definition,
         inferred=inferred,
@@ -64,12 +69,44 @@ def _defined(
     )
 
 
-def _execute(command: commands.Execute) -> list[Event]:
+def started(dataset: Dataset, command: commands.Execute) -> events.UploadStarted:
+    return events.UploadStarted(
+        execution=command.execution,
+        mode=admission.mode_of(dataset, command.request),
+        request=command.request,
+        upload=command.upload,
+    )
+
+
+def _execute(dataset: Dataset, command: commands.Execute) -> list[Event]:
     execution, upload = command.execution, command.upload
-    started = events.UploadStarted(execution=execution, request=command.request, upload=upload)
     if upload.content is None:
-        return [started]
-    return [started, events.UploadCompleted(execution=execution, content=upload.content)]
+        return [started(dataset, command)]
+    return [
+        started(dataset, command),
+        events.UploadCompleted(execution=execution, content=upload.content),
+    ]
+
+
+def _approve(dataset: Dataset, execution: Execution, command: commands.Approve) -> Event:
+    if execution.status != "waiting":
+        repeated = execution.approval and execution.status in ("running", "loaded")
+        error = Failure("not_waiting", f"The execution is not waiting: it is {execution.status}.")
+        return events.CommandDeclined(command=command.id, error=None if repeated else error)
+    newer = admission.newer_data(dataset, execution, execution.held_at_load or 0)
+    if newer and not command.force:
+        return events.CommandDeclined(command=command.id, error=newer)
+    approval = Approval(command.by, execution.rows.rejected, dataset.loads)
+    return events.LoadApproved(execution=execution.id, command=command.id, approval=approval)
+
+
+def _terminate(execution: Execution, command: commands.Terminate) -> Event:
+    if execution.status in ("running", "waiting"):
+        return events.ExecutionTerminated(execution=execution.id, command=command.id, by=command.by)
+    error = Failure("already_ended", f"The execution has ended: it is {execution.status}.")
+    return events.CommandDeclined(
+        command=command.id, error=None if execution.status == "terminated" else error
+    )
 
 
 def _advance(dataset: Dataset, execution: Execution, command: commands.Command) -> list[Event]:
@@ -86,8 +123,10 @@ def _advance(dataset: Dataset, execution: Execution, command: commands.Command) 
             return [
                 _defined(dataset, command.definition, inferred=inferred, execution=execution.id)
             ]
-        case commands.CompleteLoad():
-            return _complete_load(dataset, execution, command)
+        case commands.Conclude():
+            return _conclude(dataset, execution, command)
+        case commands.MarkDuplicate():
+            return [events.DuplicateFound(execution=execution.id, original=command.original)]
         case commands.Fail(step=step, error=error, findings=findings):
             return [_FAILURES[step](execution=execution.id, error=error, findings=findings)]
         case _:
@@ -110,9 +149,7 @@ def _begin_attempt(execution: Execution, command: commands.BeginAttempt) -> Even
     )
 
 
-def _complete_load(
-    dataset: Dataset, execution: Execution, command: commands.CompleteLoad
-) -> list[Event]:
+def _conclude(dataset: Dataset, execution: Execution, command: commands.Conclude) -> list[Event]:
     if execution.steps.acquisition != "uploaded":
         raise LoadError("upload_incomplete", "The upload is not complete, so nothing was loaded.")
     if not command.rows.add_up:
@@ -121,15 +158,24 @@ def _complete_load(
             f"The counts do not add up, so nothing was loaded: {command.rows}. "
             "A trigger or rule on the table may be dropping rows.",
         )
-    return [
-        events.ValidationCompleted(
-            execution=execution.id, definition_version=dataset.version, findings=command.findings
-        ),
-        events.LoadCompleted(
-            execution=execution.id,
-            table=dataset.table,
-            mode=execution.mode,
-            load_number=command.load_number,
-            rows=command.rows,
-        ),
-    ]
+    rows = command.rows
+    validated = events.ValidationCompleted(
+        execution=execution.id, definition_version=dataset.version, findings=command.findings
+    )
+    holds = admission.holds(dataset, execution, rows, command.thresholds, command.resembles)
+    if execution.request.dry_run:
+        return [validated, events.DryRunCompleted(execution=execution.id, rows=rows, holds=holds)]
+    if holds:
+        return [
+            validated,
+            events.LoadHeld(execution=execution.id, holds=holds, loads=dataset.loads),
+        ]
+    assert command.written, "the verdict on a rolled-back write has changed"
+    loaded = events.LoadCompleted(
+        execution=execution.id,
+        table=dataset.table,
+        mode=execution.mode,
+        load_number=command.load_number,
+        rows=rows,
+    )
+    return [validated, loaded]

@@ -8,9 +8,9 @@ from msgspec import Raw, Struct
 
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import SecretPlace
-from forebay.schemas.definition import Definition
+from forebay.schemas.definition import Definition, Mode
 from forebay.schemas.errors import Failure
-from forebay.schemas.execution import Content, Mode, Request, Rows, Upload
+from forebay.schemas.execution import Approval, Content, Request, Rows, Upload
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -48,6 +48,7 @@ class ExecutionEvent(Event, frozen=True, kw_only=True):
 
 class UploadStarted(ExecutionEvent, frozen=True, kw_only=True):
     type = "forebay.upload.started"
+    mode: Mode
     request: Request
     upload: Upload
 
@@ -77,6 +78,42 @@ class LoadCompleted(ExecutionEvent, frozen=True, kw_only=True):
     mode: Mode
     load_number: int
     rows: Rows
+
+
+class LoadHeld(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.load.held"
+    holds: tuple[Failure, ...]
+    # The dataset's highest load number just now.
+    loads: int
+
+
+class LoadApproved(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.load.approved"
+    command: str
+    approval: Approval
+
+
+class DryRunCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.execution.validated"
+    # What the load would have done, and why it would have waited.
+    rows: Rows
+    holds: tuple[Failure, ...]
+
+
+class DuplicateFound(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.execution.duplicate"
+    original: str
+
+
+class ExecutionTerminated(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.execution.terminated"
+    command: str
+    by: str
+
+
+class ExecutionRolledBack(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.execution.rolled_back"
+    replaced_by: str
 
 
 class ExecutionFailed(ExecutionEvent, frozen=True, kw_only=True):
@@ -110,6 +147,12 @@ EVENT_TYPES: dict[str, type[Event]] = {
         ValidationFailed,
         LoadCompleted,
         LoadFailed,
+        LoadHeld,
+        LoadApproved,
+        DryRunCompleted,
+        DuplicateFound,
+        ExecutionTerminated,
+        ExecutionRolledBack,
     )
 }
 

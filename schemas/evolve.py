@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from forebay.schemas import events
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import Dataset
+from forebay.schemas.errors import Failure
 from forebay.schemas.events import Event, Fact
-from forebay.schemas.execution import Execution, Reading, Steps
+from forebay.schemas.execution import Execution, Reading, Rows, Steps
 from forebay.schemas.options import ReadOptions
 
 
@@ -47,6 +48,7 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
             dataset = replace(
                 dataset,
                 loads=max(dataset.loads, event.load_number),
+                base_load=event.load_number if event.mode == "overwrite" else dataset.base_load,
                 has_rows=dataset.has_rows or event.rows.inserted > 0,
             )
             return _learn(dataset, execution)
@@ -76,7 +78,7 @@ def start_execution(dataset: Dataset, event: events.UploadStarted, time: datetim
         id=event.execution,
         dataset=dataset.name,
         table=dataset.table,
-        mode=event.request.mode,
+        mode=event.mode,
         filename=event.request.filename,
         steps=Steps(acquisition="uploading"),
         started_at=time,
@@ -122,6 +124,32 @@ def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
                 rows=event.rows,
                 finished_at=fact.time,
             )
+        case events.LoadHeld():
+            waiting = step(load="waiting_to_load")
+            return replace(waiting, status="waiting", holds=event.holds, held_at_load=event.loads)
+        case events.LoadApproved():
+            return replace(execution, status="running", approval=event.approval)
+        case events.DryRunCompleted():
+            ended = replace(step(load="not_loaded"), finished_at=fact.time)
+            return replace(ended, status="validated", rows=event.rows, holds=event.holds)
+        case events.DuplicateFound():
+            ended = replace(execution, steps=Steps("uploaded"), finished_at=fact.time)
+            return replace(ended, status="duplicate", duplicate_of=event.original, rows=Rows())
+        case events.ExecutionTerminated():
+            uploaded = execution.steps.acquisition == "uploaded"
+            validated = execution.steps.validation == "validation_complete"
+            return replace(
+                execution,
+                status="terminated",
+                steps=Steps(
+                    "uploaded" if uploaded else "upload_failed",
+                    "validation_complete" if validated else "not_validated",
+                ),
+                error=Failure("terminated", f"It was terminated by {event.by}."),
+                finished_at=fact.time,
+            )
+        case events.ExecutionRolledBack():
+            return replace(execution, status="rolled_back", replaced_by=event.replaced_by)
         case events.ExecutionFailed():
             return replace(
                 execution,
@@ -129,6 +157,7 @@ def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
                 status="failed",
                 error=event.error,
                 rows=event.findings.rows if event.findings else execution.rows,
+                reading=event.findings.reading if event.findings else None,
                 finished_at=fact.time,
             )
         case _:

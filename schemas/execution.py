@@ -5,11 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from forebay.schemas.definition import Mode, Thresholds
 from forebay.schemas.errors import Failure
 from forebay.schemas.options import DateOrder, DecimalMark, ReadOptions
 
-Mode = Literal["append"]
-Status = Literal["running", "loaded", "failed"]
+Status = Literal[
+    "running", "waiting", "loaded", "validated", "duplicate", "failed", "terminated", "rolled_back"
+]
 Step = Literal["acquisition", "validation", "load"]
 
 
@@ -55,13 +57,19 @@ class Rows(Struct, frozen=True, kw_only=True):
         return self.read == self.good + self.rejected + self.filtered and self.good == written
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the producer asked for."""
 
     filename: str | None = None
-    mode: Mode = "append"
+    mode: Mode | None = None
     infer: bool = True
     read: ReadOptions = ReadOptions()
+    thresholds: Thresholds = Thresholds()
+    expected_rows: int | None = None
+    dry_run: bool = False
+    force: bool = False
+    replaces: str | None = None
+    idempotency_key: str | None = None
     sender: str
     # Rejects' ids start with it.
     label: str
@@ -105,6 +113,25 @@ class Reading(Struct, frozen=True, kw_only=True):
     # The spelling settled for each typed field.
     styles: dict[str, str] = {}
     conventions: Conventions = Conventions()
+    # The number of rows that the trailer lines give.
+    trailer_rows: int | None = None
+
+
+class Approval(Struct, frozen=True):
+    by: str
+    # What the approver saw: the file's rejects, and the dataset's highest load number.
+    rejected: int
+    loads: int
+
+
+class Results(Struct, frozen=True):
+    """The rows as validation counts them."""
+
+    # Null until the end of the file is reached.
+    total: int | None = None
+    processed: int = 0
+    passed: int = 0
+    failed: int = 0
 
 
 class Execution(Struct, frozen=True, kw_only=True):
@@ -117,7 +144,15 @@ class Execution(Struct, frozen=True, kw_only=True):
     load_number: int | None = None
     steps: Steps = Steps()
     rows: Rows = Rows()
+    results: Results = Results()
     error: Failure | None = None
+    # Why it waits or waited for approval, or why a dry run's file would.
+    holds: tuple[Failure, ...] = ()
+    # The dataset's highest load number when it began to wait.
+    held_at_load: int | None = None
+    approval: Approval | None = None
+    duplicate_of: str | None = None
+    replaced_by: str | None = None
     warnings: tuple[str, ...] = ()
     started_at: datetime
     uploaded_at: datetime | None = None

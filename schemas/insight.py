@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from forebay.schemas.definition import Field, FieldType
 from forebay.schemas.errors import Failure
 from forebay.schemas.execution import Rows
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field, FieldType
 from forebay.schemas.validations import Reject
 
 PREVIEW_CHECKED = 100

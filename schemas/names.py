@@ -42,6 +42,15 @@ def quote(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 
 
+def quote_all(identifiers: Iterable[str]) -> str:
+    return ", ".join(map(quote, identifiers))
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive a terminal, or pass for more lines of a log."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def qualify(schema: str, table: str) -> str:
     return f"{quote(schema)}.{quote(table)}"
 

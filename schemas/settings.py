@@ -52,6 +52,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Encrypts the passwords that are set for single datasets.
     secret_key: str | None = None
 
+    # Thresholds, unless a dataset or a request has its own
+    warn_percent: Annotated[float, Meta(ge=0, le=100)] = 1
+    fail_percent: Annotated[float, Meta(ge=0, le=100)] = 25
+    max_rejects: Annotated[int, Meta(ge=0)] = 1_000_000
+
     # Limits
     max_upload_bytes: Positive = 50 * GIB
     max_unpacked_bytes: Positive = 500 * GIB

@@ -1,10 +1,13 @@
 """The records of the validations topic: all that may quote a file's data."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 
 from forebay.schemas.execution import Rows
+from forebay.schemas.options import ReadOptions
 
 RejectKind = Literal["bad", "ugly"]
 
@@ -26,9 +29,53 @@ class Reject(Struct, frozen=True, omit_defaults=True):
     offset: int
     record: str
     errors: list[Problem]
+    # An ugly row field by field, as sent. Empty fields are left out.
+    values: dict[str, str] | None = None
     member: str | None = None
     # `record` holds only the start of a very long record.
     truncated: bool = False
+
+
+class Heading(Struct, frozen=True):
+    """How a file with rejects is written, to hand them back the same way."""
+
+    member: str | None
+    # Its header as it stands in the file.
+    text: str
+    read: ReadOptions
+
+
+_Name = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+
+
+class RejectFilter(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    kind: Annotated[RejectKind, Meta(description="Only bad rows, or only ugly ones.")] | None = None
+    field: Annotated[_Name, Meta(description="Only those with a fault in this field.")] | None = (
+        None
+    )
+    code: Annotated[_Name, Meta(description="Only those with this fault.")] | None = None
+    member: Annotated[_Name, Meta(description="Only those of this archive member.")] | None = None
+
+
+class Cause(Struct, frozen=True):
+    """Rejects with the same fault in the same field."""
+
+    kind: RejectKind
+    field: str | None
+    code: str
+    count: int
+    first_line: int
+    example: str
+
+
+class Refused(NamedTuple):
+    """Rows that PostgreSQL would not take, for one reason."""
+
+    lines: Sequence[int]
+    field: str | None
+    code: str
+    # What is wrong, to follow the value or "the row".
+    predicate: str
 
 
 class BatchResult(Struct, frozen=True, kw_only=True):
@@ -40,6 +87,10 @@ class BatchResult(Struct, frozen=True, kw_only=True):
     rows: Rows
     bytes_read: int
     rejects: list[Reject] = []
-    # Only an attempt's closing record has these two.
+    # Only an attempt's closing record has the rest.
+    headings: tuple[Heading, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
+
+
+decode_result = msgspec.json.Decoder(BatchResult).decode

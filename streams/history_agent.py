@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from forebay.projections.database import Database
 from forebay.projections.projector import Position, Projector
 from forebay.schemas.events import ExecutionFailed, Fact, ValidationCompleted, decode_fact
-from forebay.schemas.validations import BatchResult
+from forebay.schemas.validations import BatchResult, decode_result
 from forebay.streams.log.reader import LogReader, Place
-from forebay.streams.log.records import Record, decode_result, decoded
+from forebay.streams.log.records import Record, decoded
 from forebay.streams.log.topics import Topics, check_position
 from forebay.streams.tasks import Tasks
 

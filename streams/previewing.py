@@ -5,11 +5,12 @@ from itertools import islice
 
 import pyarrow as pa
 
-from forebay.schemas.definition import Field
 from forebay.schemas.errors import Failure, ForebayError, NotDataError
 from forebay.schemas.execution import Rows
 from forebay.schemas.insight import PREVIEW_CHECKED, PREVIEW_SHOWN, Preview, Verdict
-from forebay.streams.validation.validator import Judged, Validator
+from forebay.schemas.table_schema import Field
+from forebay.streams.validation.judging import Judged
+from forebay.streams.validation.validator import Validator
 
 _MESSAGES: dict[Verdict, str] = {
     "no_major_issues": "No major issues were found.",

@@ -1,5 +1,6 @@
 """What the client commands share."""
 
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -8,13 +9,16 @@ import click
 import msgspec
 
 from forebay.api.client import Client
-from forebay.schemas.options import ReadOptions
+from forebay.api.contract import parameter_schema
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EXIT_FAILED, EXIT_USAGE = 1, 2
+EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = 1, 2, 3
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+output_option = click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -36,16 +40,39 @@ def print_json_list(items: Iterable[object]) -> None:
     click.echo('],"next":null}')
 
 
-def read_options(command: F) -> F:
-    """A flag for each read option."""
-    for field in reversed(msgspec.structs.fields(ReadOptions)):
-        (schema,), _ = msgspec.json.schema_components([field.type])
-        schema = next(each for each in schema["anyOf"] if each.get("type") != "null")
-        flag, description = field.name.replace("_", "-"), schema["description"]
-        if schema.get("type") == "boolean":
-            option = click.option(f"--{flag}/--no-{flag}", default=None, help=description)
-        else:
-            kind = click.Choice(schema["enum"]) if "enum" in schema else None
-            option = click.option(f"--{flag}", type=kind, help=description)
-        command = option(command)
-    return command
+def options_from(*kinds: type[msgspec.Struct]) -> Callable[[F], F]:
+    """A flag for each parameter of a query. The server checks their values."""
+
+    def add(command: F) -> F:
+        for field in reversed([field for kind in kinds for field in msgspec.structs.fields(kind)]):
+            if field.name != "filename":
+                command = _option(field)(command)
+        return command
+
+    return add
+
+
+def _option(field: msgspec.structs.FieldInfo) -> Callable[[F], F]:
+    schema = parameter_schema(field.type)
+    flag, description = field.name.replace("_", "-"), schema["description"]
+    if schema.get("type") != "boolean":
+        kind = click.Choice(schema["enum"]) if "enum" in schema else None
+        return click.option(f"--{flag}", type=kind, help=description)
+    flags = f"--{flag}" if field.default is False else f"--{flag}/--no-{flag}"
+    return click.option(flags, is_flag=True, default=None, help=description)
+
+
+def save(pieces: Iterable[bytes], output: Path | None) -> None:
+    """To standard output, or to a file that appears only when it is whole."""
+    if output is None:
+        sys.stdout.buffer.writelines(pieces)
+        return
+    partial = output.with_name(f"{output.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+        partial.replace(output)
+    except OSError as error:
+        raise click.FileError(str(output), error.strerror) from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,10 +1,103 @@
 """Commands about a dataset itself."""
 
 import sys
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import click
+import msgspec
 
-from forebay.api.cli.common import Connect
+from forebay.api.cli import report
+from forebay.api.cli.common import (
+    FILE,
+    Connect,
+    json_option,
+    options_from,
+    output_option,
+    print_json_list,
+    save,
+)
+from forebay.api.contract import DatasetView, ExportQuery
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("file", type=FILE)
+@json_option
+@click.pass_obj
+def define(connect: Connect, dataset: str, file: Path, as_json: bool) -> None:
+    """Declare a dataset, or change it. FILE is a definition or a Table Schema, in JSON or YAML."""
+    with connect(may_start=True) as client:
+        _show(client.define(dataset, file.read_bytes()), as_json)
+
+
+@click.command()
+@click.argument("dataset", required=False)
+@json_option
+@click.pass_obj
+def datasets(connect: Connect, dataset: str | None, as_json: bool) -> None:
+    """List the datasets, or show one's definition."""
+    with connect() as client:
+        if dataset:
+            _show(client.dataset(dataset), as_json)
+        elif as_json:
+            print_json_list(client.datasets())
+        else:
+            listed = [
+                (d.name or "", d.table or "", str(d.version), str(len(d.schema.fields)))
+                for d in client.datasets()
+            ]
+            click.echo("\n".join(report.columns([("NAME", "TABLE", "VERSION", "FIELDS"), *listed])))
+
+
+def _show(view: DatasetView, as_json: bool) -> None:
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(view)))
+        return
+    click.echo(f"{view.name}, version {view.version}")
+    fields = [(f.name, f.type, "key" * (f.name in view.schema.key)) for f in view.schema.fields]
+    click.echo("\n".join(report.columns(fields, indent="  ")))
+
+
+@click.command()
+@click.argument("dataset")
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
+@json_option
+@click.pass_obj
+def rows(connect: Connect, dataset: str, limit: int, as_json: bool) -> None:
+    """Show a dataset's first rows."""
+    with connect() as client:
+        found = list(islice(client.rows(dataset, limit), limit))
+    if as_json:
+        print_json_list(found)
+    elif found:
+        cells = [[_cell(value) for value in row.values()] for row in found]
+        click.echo("\n".join(report.columns([list(found[0]), *cells])))
+
+
+def _cell(value: msgspec.Raw) -> str:
+    written = bytes(value).decode()
+    if written.startswith('"'):
+        return msgspec.json.decode(value, type=str)
+    return "" if written == "null" else written
+
+
+@click.command()
+@click.argument("dataset")
+@options_from(ExportQuery)
+@output_option
+@json_option
+@click.pass_obj
+def export(
+    connect: Connect, /, dataset: str, output: Path | None, as_json: bool, **query: Any
+) -> None:
+    """Write all of a dataset's rows. The format follows --output's extension; --json is jsonl."""
+    extension = output.suffix.removeprefix(".") if output else None
+    implied = "jsonl" if as_json else extension if extension in ("jsonl", "parquet") else None
+    query["format"] = query["format"] or implied
+    with connect() as client:
+        save(client.download("datasets", dataset, "export", **query), output)
 
 
 @click.command("archive-password")

@@ -1,11 +1,23 @@
-"""`forebay history`, `show` and `rejects`."""
+"""`forebay history`, `show`, `log` and `rejects`."""
 
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import click
 
 from forebay.api.cli import report
-from forebay.api.cli.common import Connect, json_option, print_json, print_json_list
+from forebay.api.cli.common import (
+    Connect,
+    json_option,
+    options_from,
+    output_option,
+    print_json,
+    print_json_list,
+    save,
+)
+from forebay.schemas.names import printable
+from forebay.schemas.validations import Cause, Reject, RejectFilter
 
 
 @click.command()
@@ -53,18 +65,76 @@ def show(connect: Connect, execution: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("execution")
-@click.option("--limit", "-n", type=click.IntRange(1), help="Stop after so many.")
+@output_option
 @json_option
 @click.pass_obj
-def rejects(connect: Connect, execution: str, limit: int | None, as_json: bool) -> None:
-    """List an execution's rejected rows, with their reasons."""
+def log(connect: Connect, execution: str, output: Path | None, as_json: bool) -> None:
+    """Print what happened to an execution, in time order."""
     with connect() as client:
-        found = islice(client.rejects(execution), limit)
+        pieces = client.download("executions", execution, "log")
         if as_json:
-            print_json_list(found)
-            return
-        for reject in found:
-            place = f"{reject.member or ''} line {reject.line:,} ({reject.kind})".lstrip()
-            click.echo(report.printable(f"{place}: {reject.record}"))
-            for error in reject.errors:
-                click.echo(report.printable(f"  {error.field or 'row'}: {error.message}"))
+            lines = (line.split(maxsplit=2) for line in b"".join(pieces).decode().splitlines())
+            print_json_list(
+                dict(zip(("time", "event", "detail"), line, strict=False)) for line in lines
+            )
+        else:
+            save(pieces, output)
+
+
+@click.command()
+@click.argument("execution")
+@click.option("--limit", "-n", type=click.IntRange(1), help="Stop after so many.")
+@options_from(RejectFilter)
+@click.option("--causes", "form", flag_value="causes", help="Sum them up by cause.")
+@click.option("--error-file", "form", flag_value="error-file", help="Messages and records, as CSV.")
+@click.option(
+    "--rows", "form", flag_value="rejected-rows", help="The rows, to correct and post again."
+)
+@output_option
+@json_option
+@click.pass_obj
+def rejects(
+    connect: Connect,
+    /,
+    execution: str,
+    limit: int | None,
+    form: str | None,
+    output: Path | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """List an execution's rejected rows with their reasons, or get them as a file."""
+    if output and form in (None, "causes"):
+        raise click.UsageError("--output goes with --error-file or --rows.")
+    with connect() as client:
+        if form == "causes":
+            _show_causes(client.causes(execution), as_json)
+        elif form:
+            save(client.download("executions", execution, form, **chosen), output)
+        elif as_json:
+            print_json_list(islice(client.rejects(execution, **chosen), limit))
+        else:
+            for reject in islice(client.rejects(execution, **chosen), limit):
+                _show_reject(reject)
+
+
+def _show_causes(causes: list[Cause], as_json: bool) -> None:
+    if as_json:
+        print_json_list(causes)
+        return
+    rows = [
+        (f"{c.count:,}", c.kind, c.field or "", c.code, f"{c.first_line:,}", c.example)
+        for c in causes
+    ]
+    click.echo(
+        "\n".join(
+            report.columns([("ROWS", "KIND", "FIELD", "CODE", "FIRST LINE", "EXAMPLE"), *rows])
+        )
+    )
+
+
+def _show_reject(reject: Reject) -> None:
+    place = f"{reject.member or ''} line {reject.line:,} ({reject.kind})".lstrip()
+    click.echo(printable(f"{place}: {reject.record}"))
+    for error in reject.errors:
+        click.echo(printable(f"  {error.field or 'row'}: {error.message}"))

@@ -8,8 +8,11 @@ from typing import Any
 import click
 
 from forebay.api.cli import report
-from forebay.api.cli.common import EXIT_FAILED, FILE, Connect, json_option, print_json, read_options
+from forebay.api.cli.common import EXIT_FAILED, FILE, Connect, json_option, options_from, print_json
+from forebay.api.contract import AboutFile
 from forebay.schemas.insight import Bucket, Preview
+from forebay.schemas.names import printable
+from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import MIB
 
 _HEAD_BYTES = 8 * MIB
@@ -20,13 +23,12 @@ _CELL = 24
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("--dataset", "-d", help="Check the file against this dataset.")
-@click.option("--infer/--no-infer", default=None, help="Whether a new dataset's columns get types.")
 @json_option
-@read_options
+@options_from(AboutFile, ReadOptions)
 @click.pass_obj
 def preview(connect: Connect, /, file: Path, as_json: bool, **query: Any) -> None:
     """Check a file's first 100 rows and show 20. Nothing is stored."""
-    query["filename"] = report.printable(file.name)
+    query["filename"] = printable(file.name)
     with connect(may_start=True) as client, file.open("rb") as opened:
         # The head is enough unless the format keeps its index at the end, as a zip does.
         head = opened.read(_HEAD_BYTES)
@@ -34,7 +36,7 @@ def preview(connect: Connect, /, file: Path, as_json: bool, **query: Any) -> Non
         if result.bytes_read >= _HEAD_BYTES:
             result = client.preview(chain([head], iter(lambda: opened.read(MIB), b"")), query)
     for warning in result.warnings:
-        click.echo(f"Warning: {report.printable(warning)}", err=True)
+        click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
         print_json(result)
     else:
@@ -45,7 +47,7 @@ def preview(connect: Connect, /, file: Path, as_json: bool, **query: Any) -> Non
 
 def _show_preview(result: Preview) -> None:
     if result.read:
-        click.echo(report.printable(f"Format: {report.format_of(result.read)}") + "\n")
+        click.echo(printable(f"Format: {report.format_of(result.read)}") + "\n")
         heading = [field.name for field in result.fields], [field.type for field in result.fields]
         rows = ([_short(cell) for cell in row] for row in result.sample)
         click.echo("\n".join(report.columns([*heading, *rows])))
@@ -54,7 +56,7 @@ def _show_preview(result: Preview) -> None:
         for line in report.reject_lines(result.rejects, indent="  "):
             click.echo(line)
     click.echo(
-        report.printable(f"{result.message} {result.error.message if result.error else ''}").strip()
+        printable(f"{result.message} {result.error.message if result.error else ''}").strip()
     )
 
 

@@ -1,19 +1,30 @@
-"""`forebay load`."""
+"""`forebay load`, `approve` and `terminate`."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from forebay.api.cli.common import EXIT_FAILED, FILE, Connect, json_option, print_json, read_options
-from forebay.api.cli.report import printable, reject_lines, summary
+from forebay.api.cli.common import (
+    EXIT_FAILED,
+    EXIT_WAITING,
+    FILE,
+    Connect,
+    json_option,
+    options_from,
+    print_json,
+)
+from forebay.api.cli.report import reject_lines, summary
 from forebay.api.client import Client
-from forebay.schemas.execution import Execution, Mode
-from forebay.schemas.names import check_dataset_name, dataset_name_of
+from forebay.api.contract import LoadQuery
+from forebay.schemas.definition import Thresholds
+from forebay.schemas.execution import Execution, Status
+from forebay.schemas.names import check_dataset_name, dataset_name_of, printable
+from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import MIB
 
 _SHOWN_REJECTS = 5
@@ -26,40 +37,71 @@ Advance = Callable[[str, int], None]
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("--dataset", "-d", help="Where the rows go. By default, the file's name.")
-@click.option("--mode", type=click.Choice(get_args(Mode)), help="How the rows are written.")
-@click.option("--infer/--no-infer", default=None, help="Whether a new dataset's columns get types.")
+@click.option("--idempotency-key", help="Makes running this command again safe.")
 @json_option
-@read_options
+@options_from(LoadQuery, Thresholds, ReadOptions)
 @click.pass_obj
 def load(
     connect: Connect, /, files: tuple[Path, ...], dataset: str | None, as_json: bool, **query: Any
 ) -> None:
     """Upload files, wait for them to load, and print the results."""
     names = [check_dataset_name(dataset or dataset_name_of(file.name)) for file in files]
-    failed = False
+    key = query.pop("idempotency_key")
     with connect(may_start=True) as client:
         click.echo(f"Server: {client.url}", err=True)
-        for file, name in zip(files, names, strict=True):
-            execution = _load_one(client, file, name, query)
-            if execution.created_dataset:
-                click.echo(f"Created the dataset {name}.", err=True)
-            for warning in execution.warnings:
-                click.echo(f"Warning: {printable(warning)}", err=True)
-            if as_json:
-                print_json(execution)
-            else:
-                _report(client, execution)
-            failed |= execution.status == "failed"
-    if failed:
+        statuses = set()
+        for number, (file, name) in enumerate(zip(files, names, strict=True)):
+            own_key = key and (f"{key}/{number}" if number else key)
+            execution = _load_one(client, file, name, query, own_key)
+            _report(client, execution, as_json)
+            statuses.add(execution.status)
+    _exit(statuses)
+
+
+@click.command()
+@click.argument("execution")
+@click.option("--force", is_flag=True, help="Even though newer files have loaded since.")
+@json_option
+@click.pass_obj
+def approve(connect: Connect, execution: str, force: bool, as_json: bool) -> None:
+    """Let a waiting execution load."""
+    with connect() as client:
+        approved = client.approve(execution, force=force)
+        while approved.status == "running":
+            approved = client.follow(approved, _POLL_SECONDS)
+        _report(client, approved, as_json)
+    _exit({approved.status})
+
+
+@click.command()
+@click.argument("execution")
+@json_option
+@click.pass_obj
+def terminate(connect: Connect, execution: str, as_json: bool) -> None:
+    """Stop a running or waiting execution. The table stays as it was."""
+    with connect() as client:
+        terminated = client.terminate(execution)
+    if as_json:
+        print_json(terminated)
+    else:
+        click.echo(summary(terminated))
+
+
+def _exit(statuses: set[Status]) -> None:
+    if statuses & {"failed", "terminated"}:
         sys.exit(EXIT_FAILED)
+    if "waiting" in statuses:
+        sys.exit(EXIT_WAITING)
 
 
-def _load_one(client: Client, file: Path, dataset: str, query: dict[str, Any]) -> Execution:
+def _load_one(
+    client: Client, file: Path, dataset: str, query: dict[str, Any], key: str | None
+) -> Execution:
     size = file.stat().st_size if file.is_file() else None  # a pipe has none
     filename = printable(file.name)
     with _progress(filename, size) as advance:
         asked = {**query, "filename": filename, "wait": _POLL_SECONDS}
-        execution = client.post_file(dataset, _pieces(file, advance), size, asked)
+        execution = client.post_file(dataset, _pieces(file, advance), size, asked, key)
         while execution.status == "running":
             advance("loading" if execution.attempt else "waiting", execution.bytes_read)
             execution = client.follow(execution, _POLL_SECONDS)
@@ -94,10 +136,23 @@ def _progress(filename: str, size: int | None) -> Iterator[Advance]:
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
 
 
-def _report(client: Client, execution: Execution) -> None:
+def _report(client: Client, execution: Execution, as_json: bool) -> None:
+    if execution.created_dataset:
+        click.echo(f"Created the dataset {execution.dataset}.", err=True)
+    for warning in execution.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
+    if as_json:
+        print_json(execution)
+        return
     click.echo(summary(execution))
     if execution.rows.rejected:
         first = islice(client.rejects(execution.id, _SHOWN_REJECTS), _SHOWN_REJECTS)
         for line in reject_lines(first, indent="  "):
             click.echo(line)
         click.echo(f"Get them with `forebay rejects {execution.id}`.")
+    if execution.status in ("waiting", "validated"):
+        lead = "Waiting" if execution.status == "waiting" else "It would wait"
+        for hold in execution.holds:
+            click.echo(printable(f"{lead}: {hold.message}"))
+    if execution.status == "waiting":
+        click.echo(f"Next: `forebay approve {execution.id}` or `forebay terminate {execution.id}`.")

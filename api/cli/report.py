@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from forebay.schemas.execution import Execution
-from forebay.schemas.names import unqualify
+from forebay.schemas.execution import Execution, Rows
+from forebay.schemas.names import printable, unqualify
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.validations import Reject
 
-
-def printable(text: str) -> str:
-    """A file's text must not drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+_GOOD_ROWS_ARE = {"loaded": "loaded", "waiting": "waiting", "validated": "would load"}
 
 
 def columns(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
@@ -34,12 +31,28 @@ def duration(execution: Execution) -> str:
 def summary(execution: Execution) -> str:
     rows = execution.rows
     target = f"{execution.filename or 'upload'} → {'.'.join(unqualify(execution.table))}"
-    if execution.status != "loaded":
+    if execution.duplicate_of:
+        return printable(
+            f"{target}   already loaded by {execution.duplicate_of}; --force loads it again"
+        )
+    if execution.status not in _GOOD_ROWS_ARE:
         reason = f": {execution.error.message}" if execution.error else ""
         return printable(f"{target}   {execution.status}{reason}")
-    counts = [f"{rows.read:,} read", f"{rows.good:,} loaded", f"{rows.rejected:,} rejected"]
+    good = f"{rows.good:,} {_GOOD_ROWS_ARE[execution.status]}"
+    if written := _written(rows):
+        good += f" ({written})"
+    counts = [f"{rows.read:,} read", good, f"{rows.rejected:,} rejected"]
     counts += [f"{rows.filtered:,} filtered"] * bool(rows.filtered)
-    return "   ".join([printable(target), *counts, duration(execution)])
+    counts += [f"{rows.deleted:,} deleted"] * bool(rows.deleted)
+    return "   ".join([printable(target), *counts, duration(execution)]).rstrip()
+
+
+def _written(rows: Rows) -> str:
+    """Empty if the good rows were simply inserted."""
+    if not (rows.updated or rows.unchanged or rows.superseded):
+        return ""
+    kinds = ("inserted", "updated", "unchanged", "superseded")
+    return ", ".join(f"{getattr(rows, kind):,} {kind}" for kind in kinds if getattr(rows, kind))
 
 
 def format_of(read: ReadOptions) -> str:
@@ -78,6 +91,11 @@ def details(execution: Execution) -> Iterator[str]:
         "Steps": f"{steps.acquisition}, {steps.validation}, {steps.load}",
         "Rows": f"{rows.read:,} read = {rows.good:,} good + {rows.bad:,} bad + {rows.ugly:,} ugly "
         f"+ {rows.filtered:,} filtered",
+        "Written": _written(rows),
+        "Held": " ".join(hold.message for hold in execution.holds),
+        "Approved by": execution.approval and execution.approval.by,
+        "Duplicate of": execution.duplicate_of,
+        "Replaced by": execution.replaced_by,
         "Load number": execution.load_number,
         "Started": local_time(execution.started_at),
         "Took": duration(execution),

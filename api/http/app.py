@@ -5,7 +5,7 @@ from typing import Any
 from litestar import Litestar, get
 from litestar.datastructures import State
 
-from forebay.api.http import datasets, executions, insight, monitoring, openapi
+from forebay.api.http import datasets, executions, insight, monitoring, openapi, rejects, rows
 from forebay.api.http.problems import answer_error
 from forebay.api.http.services import HttpRequest, Services
 
@@ -23,7 +23,15 @@ def create_app(services: Services) -> Litestar:
             executions.list_executions,
             executions.list_all_executions,
             executions.get_execution,
-            executions.list_rejects,
+            executions.approve_execution,
+            executions.terminate_execution,
+            rejects.list_rejects,
+            rejects.list_causes,
+            rejects.get_error_file,
+            rejects.get_rejected_rows,
+            rejects.get_log,
+            rows.list_rows,
+            rows.export_dataset,
             datasets.put_dataset,
             datasets.put_archive_password,
             datasets.get_dataset,

@@ -1,19 +1,17 @@
 """Declaring datasets, and reading their definitions."""
 
-from functools import partial
-
 from litestar import Response, get, put
 from msgspec import structs
 
 from forebay.api.contract import DatasetView, Done, Paging, Password, Waiting
 from forebay.api.http.decoding import body, query
 from forebay.api.http.openapi import described
-from forebay.api.http.services import HttpRequest, Services, services_of
+from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.history import History
 from forebay.schemas.commands import Define, SetArchivePassword
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
-from forebay.schemas.errors import NotFoundError, RefusedError
+from forebay.schemas.errors import NotFoundError
 from forebay.schemas.names import check_dataset_name, new_id
 from forebay.schemas.pages import Page
 from forebay.schemas.settings import MIB
@@ -28,10 +26,10 @@ from forebay.streams.log.secrets import keep_secret
 async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     """Declare a dataset, or change its definition."""
     services, seconds = services_of(request), query(request, Waiting).wait
-    sent = await body(request, DatasetView, "invalid_definition")
+    sent = await body(request, DatasetView, "invalid_definition", _wrap_table_schema)
     definition = Definition(**{part: getattr(sent, part) for part in Definition.__struct_fields__})
     command = Define(dataset=check_dataset_name(name), id=new_id(), definition=definition)
-    if not await _carry_out(services, command, seconds):
+    if not await services.carry_out(command, seconds):
         return Response(DatasetView(**structs.asdict(definition), name=name), status_code=202)
     return Response(_view(await known_dataset(services.history, name)))
 
@@ -49,22 +47,15 @@ async def put_archive_password(request: HttpRequest, name: str) -> Response[Done
     secret = (
         await keep_secret(services.log, services.settings, name, password) if password else None
     )
-    done = await _carry_out(
-        services, SetArchivePassword(dataset=name, id=new_id(), secret=secret), seconds
+    done = await services.carry_out(
+        SetArchivePassword(dataset=name, id=new_id(), secret=secret), seconds
     )
     return Response(Done(done), status_code=200 if done else 202)
 
 
-async def _carry_out(
-    services: Services, command: Define | SetArchivePassword, seconds: float
-) -> bool:
-    """Whether it was done in time. It raises the command's refusal."""
-    await services.log.command(command)
-    history = services.history
-    answers = await history.wait(command.id, partial(history.answers, command.id), bool, seconds)
-    for error in filter(None, answers):
-        raise RefusedError(error.code, error.message)
-    return bool(answers)
+def _wrap_table_schema(sent: object) -> object:
+    """A Table Schema by itself is a definition too."""
+    return {"schema": sent} if isinstance(sent, dict) and "fields" in sent else sent
 
 
 @get("/v1/datasets/{name:str}", **described(errors=(404,)))

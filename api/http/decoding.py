@@ -1,13 +1,14 @@
 """Queries and bodies as msgspec types. What is not understood is refused by name."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
+import yaml
 from msgspec import Struct
 
-from forebay.api.contract import Paging
+from forebay.api.http.plain_yaml import PlainYaml
 from forebay.api.http.services import HttpRequest
 from forebay.schemas.errors import UsageError
 
@@ -36,18 +37,29 @@ def convert(parameters: Mapping[str, Any], kind: type[S]) -> S:
         raise UsageError("invalid_parameter", f"A parameter is wrong: {error}.") from None
 
 
-def numeric_cursor(paging: Paging) -> int | None:
-    if paging.cursor is None:
+def numeric_cursor(cursor: str | None) -> int | None:
+    if cursor is None:
         return None
-    if not (paging.cursor.isascii() and paging.cursor.isdigit() and len(paging.cursor) < 19):
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
         raise UsageError(
             "invalid_parameter", "The cursor is not the `next` of a page of this list."
         )
-    return int(paging.cursor)
+    return int(cursor)
 
 
-async def body(request: HttpRequest, kind: type[S], code: str) -> S:
+async def body(
+    request: HttpRequest,
+    kind: type[S],
+    code: str,
+    reshape: Callable[[Any], Any] = lambda sent: sent,
+) -> S:
+    """JSON, or YAML if it does not start as JSON does."""
+    content = await request.body()
     try:
-        return msgspec.json.decode(await request.body(), type=kind)
-    except (ValueError, RecursionError) as error:
+        if content.lstrip().startswith(b"{"):
+            sent = msgspec.json.decode(content)
+        else:
+            sent = yaml.load(content, PlainYaml)
+        return msgspec.convert(reshape(sent), kind)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise UsageError(code, f"The body is not valid: {error}.") from None

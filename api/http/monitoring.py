@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import get_args
 
 from litestar import get
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
@@ -12,9 +11,8 @@ from prometheus_client.utils import floatToGoString
 
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
-from forebay.projections.totals import DURATION_BUCKETS, ROW_CLASSES
+from forebay.projections.totals import DURATION_BUCKETS, OUTCOMES, ROW_CLASSES
 from forebay.schemas.errors import NotReadyError
-from forebay.schemas.execution import Status
 
 
 @get("/healthz", **described(public=True))
@@ -53,9 +51,8 @@ class _Totals:
         def total(metric: str, label: str = "") -> float:
             return self.totals.get((metric, label), 0)
 
-        outcomes = [status for status in get_args(Status) if status != "running"]
         for metric, help_text, label, values in (
-            ("executions", "Executions that have ended.", "outcome", outcomes),
+            ("executions", "Executions that have ended.", "outcome", OUTCOMES),
             ("rows", "Rows of loaded files.", "class", ROW_CLASSES),
         ):
             counter = CounterMetricFamily(f"forebay_{metric}", help_text, labels=[label])
@@ -66,6 +63,9 @@ class _Totals:
             "forebay_uploaded_bytes", "Bytes of complete uploads.", total("uploaded_bytes")
         )
         yield GaugeMetricFamily("forebay_executions_running", "Open executions.", total("running"))
+        yield GaugeMetricFamily(
+            "forebay_executions_waiting", "Those that need approval.", total("waiting")
+        )
         yield GaugeMetricFamily(
             "forebay_outbox_events", "Events not yet in Kafka.", total("outbox")
         )

@@ -11,15 +11,16 @@ from litestar import Litestar, Response
 from litestar.handlers import HTTPRouteHandler
 from litestar.routes import HTTPRoute
 
-from forebay.api.contract import ProblemDocument
+from forebay.api.contract import ProblemDocument, parameter_schema
 from forebay.api.http.access import require_token
 from forebay.api.http.problems import MEDIA_TYPE
 
 # In place of a body's type: any bytes.
 FILE = bytes
+FILE_TYPE = "application/octet-stream"
 
 _FILE_CONTENT = {
-    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    FILE_TYPE: {"schema": {"type": "string", "format": "binary"}},
     "multipart/form-data": {
         "schema": {
             "type": "object",
@@ -36,11 +37,21 @@ def described(
     body: type | None = None,
     errors: Iterable[int] = (),
     accepted: type | None = None,
+    files: Iterable[str] = (),
+    headers: Iterable[str] = (),
     public: bool = False,
 ) -> dict[str, Any]:
     """A route's options: what it takes and answers, and a token unless it is `public`."""
     statuses = sorted({*errors, 503, *(() if public else (400, 401))})
-    opt = {"query": query, "body": body, "errors": statuses, "accepted": accepted, "public": public}
+    opt = {
+        "query": query,
+        "body": body,
+        "errors": statuses,
+        "accepted": accepted,
+        "public": public,
+        "files": list(files),
+        "headers": list(headers),
+    }
     return {"opt": opt, "guards": [] if public else [require_token]}
 
 
@@ -86,7 +97,11 @@ def _operation(
     opt, result = handler.opt, get_type_hints(handler.fn)["return"]
     if get_origin(result) is Response:
         (result,) = get_args(result)
-    responses = {200: schemas.answer(200, result, handler.media_type)}
+    responses: dict[int, dict[str, Any]] = {
+        200: {"description": "The file", "content": {media_type: {} for media_type in opt["files"]}}
+        if opt["files"]
+        else schemas.answer(200, result, handler.media_type)
+    }
     if opt["accepted"]:
         responses[202] = schemas.answer(202, opt["accepted"], handler.media_type)
     responses |= {code: schemas.answer(code, ProblemDocument, MEDIA_TYPE) for code in opt["errors"]}
@@ -94,13 +109,12 @@ def _operation(
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in in_path
     ]
+    parameters += [
+        {"name": name, "in": "header", "schema": {"type": "string"}} for name in opt["headers"]
+    ]
     for kind in opt["query"]:
         for field in msgspec.structs.fields(kind):
-            # A query cannot spell null: the parameter is left out instead.
-            schema = schemas.of(field.type)
-            schema = next(
-                each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"
-            )
+            schema = parameter_schema(field.type)
             parameters.append({"name": field.name, "in": "query", "schema": schema})
     operation: dict[str, Any] = {
         "operationId": handler.handler_name,

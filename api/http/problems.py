@@ -26,6 +26,11 @@ _STATUSES: dict[type[ForebayError], int] = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
+class RefusedExecutionError(Exception):
+    def __init__(self, failure: Failure, execution: Execution) -> None:
+        self.failure, self.execution = failure, execution
+
+
 def problem(
     status: int, failure: Failure, execution: Execution | None = None
 ) -> Response[ProblemDocument]:
@@ -38,6 +43,8 @@ def problem(
 
 
 def answer_error(request: HttpRequest, error: Exception) -> Response[ProblemDocument]:
+    if isinstance(error, RefusedExecutionError):
+        return problem(409, error.failure, error.execution)
     if isinstance(error, ForebayError):
         return problem(_STATUSES.get(type(error), 422), error.failure)
     if isinstance(error, UnavailableError):

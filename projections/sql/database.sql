@@ -26,3 +26,9 @@ WITH ledger AS (
     INSERT INTO partitions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
 )
 INSERT INTO history_positions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
+
+-- name: for_reading
+SET LOCAL work_mem = '64MB';
+SET LOCAL timezone = 'UTC';
+SET LOCAL datestyle = 'ISO';
+SET LOCAL intervalstyle = 'iso_8601'

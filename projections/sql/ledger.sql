@@ -45,3 +45,21 @@ UPDATE partitions SET events_offset = greatest(events_offset, $3) WHERE partitio
 
 -- name: running
 SELECT state FROM ledger_executions WHERE status = 'running'
+
+-- name: earlier_like
+-- The first to use its idempotency key, then the latest loads of the same bytes.
+(SELECT state FROM ledger_executions
+ WHERE dataset = $1 AND idempotency_key = $3 AND (uploaded_at, id) < ($4, $5)
+ ORDER BY uploaded_at LIMIT 1)
+UNION ALL
+(SELECT state FROM ledger_executions WHERE dataset = $1 AND sha256 = $2 AND status = 'loaded'
+ ORDER BY uploaded_at DESC LIMIT 20)
+
+-- name: sketches_of_namesakes
+SELECT execution, sketch FROM sketches JOIN ledger_executions ON id = execution
+WHERE sketches.dataset = $1 AND filename = $2 AND load_number >= $3 AND status = 'loaded'
+ORDER BY load_number DESC LIMIT 50
+
+-- name: keep_sketch
+INSERT INTO sketches (dataset, load_number, execution, filename, sketch) VALUES ($1, $2, $3, $4, $5)
+ON CONFLICT (dataset, load_number) DO UPDATE SET execution = $3, filename = $4, sketch = $5

@@ -8,13 +8,14 @@ WHERE partition = $1 AND events_offset = $2 AND validations_offset = $3
 RETURNING true
 
 -- name: save_progress
-INSERT INTO progress (execution, attempt, result) VALUES ($1, $2, $3)
-ON CONFLICT (execution, attempt) DO UPDATE SET result = excluded.result
+INSERT INTO progress (execution, attempt, batch, result) VALUES ($1, $2, $3, $4)
+ON CONFLICT (execution, attempt) DO UPDATE SET batch = $3, result = $4
 
--- name: add_rejects
-INSERT INTO rejects (execution, attempt, "offset", reject)
-SELECT $1, $2, * FROM unnest($3::bigint[], $4::json[])
-ON CONFLICT DO NOTHING
+-- name: add_facts
+INSERT INTO facts (execution, sequence, event) SELECT * FROM unnest($1::text[], $2::bigint[], $3::bytea[])
+
+-- name: latest_batch
+SELECT batch FROM progress WHERE execution = $1 AND attempt = $2
 
 -- name: discard_other_attempts
 WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt <> $2)

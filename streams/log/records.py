@@ -7,7 +7,6 @@ import msgspec
 import structlog
 
 from forebay.schemas.commands import Requested
-from forebay.schemas.validations import BatchResult
 
 T = TypeVar("T")
 Headers = Sequence[tuple[str, bytes]]
@@ -16,7 +15,6 @@ JSON: Headers = [("content-type", b"application/json")]
 CLOUD_EVENT: Headers = [("content-type", b"application/cloudevents+json")]
 
 decode_command = msgspec.json.Decoder(Requested).decode
-decode_result = msgspec.json.Decoder(BatchResult).decode
 
 
 class Record(NamedTuple):

@@ -2,21 +2,24 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from forebay.projections.copy_format import encode_rows
+from forebay.schemas.admission import check_reject_count
 from forebay.schemas.columns import Array
 from forebay.schemas.commands import Findings
-from forebay.schemas.definition import Field
+from forebay.schemas.definition import Thresholds
 from forebay.schemas.execution import Execution, Rows
+from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import BatchResult, Reject
 from forebay.streams.log.writer import Receipt
 from forebay.streams.owning.resources import Resources
 from forebay.streams.threads import Offloaded
+from forebay.streams.validation.sketch import Sketch
 from forebay.streams.validation.validator import Validator
 
 # Well below the topic's limit, even if every character has to be escaped.
-_RESULT_CHARACTERS = 500_000
+_RESULT_CHARACTERS = 1_000_000
 _UNACKNOWLEDGED = 8
 
 
@@ -26,6 +29,7 @@ class Output(NamedTuple):
     encoded: Array | None
     rows: Rows
     rejects: list[Reject]
+    stale: bool
 
 
 class Attempt:
@@ -35,9 +39,13 @@ class Attempt:
         execution: Execution,
         validator: Validator,
         chunks: AsyncGenerator[bytes],
-        load_number: int | None,
         passwords: tuple[str, ...],
+        thresholds: Thresholds,
+        load_number: int | None,
+        sketched: bool,
     ) -> None:
+        self._thresholds = thresholds
+        self.sketch = Sketch() if sketched else None
         self._log = resources.log
         self._execution = execution
         self._validator = validator
@@ -47,6 +55,7 @@ class Attempt:
         self._rows = Rows()
         self._bytes_read = self._batches = 0
         self._offset = -1
+        self._at_end = False
         self._receipts: deque[Receipt] = deque()
         validator.begin_pass()
         self._pipeline = Offloaded(self._work, chunks, resources.threads)
@@ -59,24 +68,32 @@ class Attempt:
 
     async def next(self) -> Output | None:
         """The next batch, or None at the end of the file. Safe to cancel; pass it to `publish`."""
-        return await self._pipeline.next()
+        output = await self._pipeline.next()
+        self._at_end = output is None
+        return output
 
     async def publish(self, output: Output) -> None:
         self._rows += output.rows
         for rejects in _portions(output.rejects) if output.rows.read else ():
             await self._send(rejects=rejects)
+        if not output.stale:
+            check_reject_count(self._rows.rejected, self._thresholds)
 
     async def conclude(self, error: str | None = None) -> Findings:
         """Returns once Kafka has every result that the findings rest on."""
-        if error or self._validator.warnings:
-            await self._send([], tuple(self._validator.warnings), error)
+        if error or self._validator.warnings or self._rows.rejected:
+            await self._send(
+                warnings=tuple(self._validator.warnings),
+                headings=tuple(self._validator.headings.values()),
+                error=error,
+            )
         await self._acknowledged(leaving=0)
         return Findings(
             attempt=self._execution.attempt,
             rows=self._rows,
             batches=self._batches,
             offset=self._offset,
-            reading=self._validator.reading,
+            reading=self._validator.reading if self._at_end else None,
         )
 
     def _work(self, chunks: Iterator[bytes]) -> Iterator[Output]:
@@ -85,16 +102,16 @@ class Attempt:
             encoded = None
             if (load_number := self.load_number) and not validator.stale:
                 encoded = encode_rows(judged.fields, judged.columns, load_number, judged.lines)
-            yield Output(judged.fields, encoded, judged.rows, judged.rejects)
+                if self.sketch is not None:
+                    self.sketch.add(judged.columns, len(judged.lines))
+            yield Output(judged.fields, encoded, judged.rows, judged.rejects, validator.stale)
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             self._bytes_read += len(chunk)
             yield chunk
 
-    async def _send(
-        self, rejects: list[Reject], warnings: tuple[str, ...] = (), error: str | None = None
-    ) -> None:
+    async def _send(self, **details: Any) -> None:
         self._batches += 1
         result = BatchResult(
             dataset=self._execution.dataset,
@@ -103,9 +120,7 @@ class Attempt:
             batch=self._batches,
             rows=self._rows,
             bytes_read=self._bytes_read,
-            rejects=rejects,
-            warnings=warnings,
-            error=error,
+            **details,
         )
         self._receipts.append(await self._log.result(result))
         await self._acknowledged(leaving=_UNACKNOWLEDGED)
@@ -119,8 +134,11 @@ def _portions(rejects: list[Reject]) -> Iterator[list[Reject]]:
     """At least one, and each small enough for a Kafka record."""
     start = size = 0
     for index, reject in enumerate(rejects):
-        if size > _RESULT_CHARACTERS:
+        own = (
+            100 + 2 * len(reject.record) + 300 * len(reject.errors) + 70 * len(reject.values or ())
+        )
+        if size and size + own > _RESULT_CHARACTERS:
             yield rejects[start:index]
             start, size = index, 0
-        size += 100 + len(reject.record) + 500 * len(reject.errors)
+        size += own
     yield rejects[start:]

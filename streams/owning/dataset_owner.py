@@ -8,14 +8,16 @@ from forebay.projections import tables
 from forebay.projections.ledger import Ledger
 from forebay.schemas.commands import Define, Refuse, Requested
 from forebay.schemas.decide import decide
-from forebay.schemas.errors import LoadError
+from forebay.schemas.errors import UnavailableError
 from forebay.schemas.events import DatasetDefined
 from forebay.schemas.execution import Execution
 from forebay.streams.owning.chunks import LiveChunks
+from forebay.streams.owning.faults import failure_of
 from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.run import Run
 from forebay.streams.owning.turns import Turns
 from forebay.streams.tasks import Tasks
+from forebay.streams.validation.row_checks import check_definition
 
 
 class DatasetOwner:
@@ -89,18 +91,28 @@ class DatasetOwner:
         if isinstance(command, Define):
             await self._define(offset, command)
         elif execution := (await self._ledger.decide(command, offset)).execution:
+            # The run that made it wait may still be tidying up.
+            run, task = self._runs.get(execution.id, (None, None))
+            if run and task and run.approval != execution.approval:
+                task.cancel()
+                await asyncio.wait([task])
             self.follow(execution)
 
     async def _define(self, offset: int, command: Define) -> None:
         try:
             await self._turns.wait(command.id)
             dataset = await self._ledger.dataset(command.dataset)
+            check_definition(command.definition)
             async with self._ledger.transaction() as connection:
-                if any(isinstance(e, DatasetDefined) for e in decide(dataset, None, command)):
-                    await tables.fit_table(connection, dataset, command.definition.schema)
+                for event in decide(dataset, None, command):
+                    if isinstance(event, DatasetDefined):
+                        settings = self._resources.settings
+                        await tables.fit_table(connection, dataset, event.definition, settings)
                 await self._ledger.decide_within(connection, command, offset)
-        except LoadError as error:
-            refusal = Refuse(dataset=command.dataset, id=command.id, error=error.failure)
+        except UnavailableError:
+            raise
+        except Exception as error:  # or this command would block the dataset for ever
+            refusal = Refuse(dataset=command.dataset, id=command.id, error=failure_of(error))
             await self._ledger.decide(refusal, offset)
         finally:
             self._turns.leave(command.id)

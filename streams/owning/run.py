@@ -2,32 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable
 from contextlib import nullcontext, suppress
 from typing import Any
 
 import structlog
 from msgspec.structs import replace
 
-from forebay.projections import tables
 from forebay.projections.ledger import Ledger
-from forebay.schemas.columns import Array
-from forebay.schemas.commands import AbandonUpload, BeginAttempt, CompleteLoad, Fail, Revise
+from forebay.projections.refused_rows import RowsRefusedError
+from forebay.schemas.commands import AbandonUpload, BeginAttempt, Fail
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.definition import columns_of
 from forebay.schemas.errors import (
     AcquisitionError,
     Failure,
-    ForebayError,
     LoadError,
     UnavailableError,
-    without_data,
 )
 from forebay.schemas.execution import Content, Execution, Step
 from forebay.streams.log.secrets import archive_passwords
 from forebay.streams.log.uploading import BROKEN_OFF
 from forebay.streams.owning.attempt import Attempt, Output
 from forebay.streams.owning.chunks import Inbox
+from forebay.streams.owning.faults import failure_of
+from forebay.streams.owning.loading import Load
 from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.turns import Turns
 from forebay.streams.validation.validator import Validator
@@ -38,6 +36,11 @@ OPEN_SECONDS = 120
 # An open request sends heartbeats, so this much silence means that its server has died.
 SILENCE_SECONDS = 20
 
+# How often a file is written again without the rows that PostgreSQL has refused. Leaving one out
+# can bring another to light, as when the row before it with the same key now wins.
+MAX_REFUSALS = 10
+
+_STEPS: dict[type, Step] = {AcquisitionError: "acquisition", LoadError: "load"}
 _SEE_HISTORY = "The execution's history has the details, which may quote the file."
 
 
@@ -59,11 +62,12 @@ class Run:
         self._ledger = ledger
         self._turns = turns
         self._inbox = inbox
-        self._execution = execution
+        self.approval = execution.approval
         self._names: dict[str, Any] = {"dataset": execution.dataset, "execution": execution.id}
         self._after_crash = after_crash
         self._uploaded = asyncio.Event()
         self._validator: Validator | None = None
+        self._refusals = 0
         self._logger = structlog.get_logger().bind(**self._names)
 
     def upload_completed(self, content: Content) -> None:
@@ -104,38 +108,57 @@ class Run:
         self._after_crash = False
         if execution is None or execution.status != "running":
             return True
-        if not (self._validator and self._validator.suits(dataset)):
-            self._validator = Validator(dataset, execution.request, self._resources.settings)
-        validator = self._validator
-        topics = self._resources.log.topics
+        self._logger = self._logger.bind(attempt=execution.attempt)
+        load, attempt = Load(self._ledger, self._resources.settings, dataset, execution), None
         try:
-            passwords = await archive_passwords(topics, self._resources.settings, dataset)
-        except AcquisitionError as error:
-            await self._ledger.decide(Fail(**self._names, step="acquisition", error=error.failure))
-            return True
-        chunks = self._inbox.read(execution.upload, topics)
-        load_number = dataset.loads + 1 if loading else None
-        async with Attempt(
-            self._resources, execution, validator, chunks, load_number, passwords
-        ) as attempt:
-            try:
+            if not await load.admit():
+                return True
+            validator = self._validator_for(dataset, execution)
+            async with await self._begin(load, dataset, execution, validator, loading) as attempt:
                 with suppress(_StopLoadingError):
                     if loading:
-                        await self._load(attempt, dataset, validator)
-                        return True
+                        return await self._load(load, attempt, validator)
                 attempt.load_number = None
                 self._step_aside()
                 await self._survey(attempt, validator)
                 return False
-            except UnavailableError:
-                raise
-            except Exception as error:
-                # Until the upload is whole, the fault may lie in what has not arrived.
-                if not self._uploaded.is_set():
-                    self._step_aside()
-                    return False
-                await self._fail(attempt, error)
-                return True
+        except UnavailableError:
+            raise
+        except Exception as error:
+            # Until the upload is whole, the fault may lie in what has not arrived.
+            if not self._uploaded.is_set():
+                self._step_aside()
+                return False
+            await self._fail(attempt, error)
+            return True
+
+    def _validator_for(self, dataset: Dataset, execution: Execution) -> Validator:
+        """What earlier passes have learnt is kept, unless the dataset has changed since."""
+        if not (self._validator and self._validator.suits(dataset)):
+            request = replace(execution.request, mode=execution.mode)
+            self._validator = Validator(dataset, request, self._resources.settings)
+        return self._validator
+
+    async def _begin(
+        self,
+        load: Load,
+        dataset: Dataset,
+        execution: Execution,
+        validator: Validator,
+        loading: bool,
+    ) -> Attempt:
+        topics = self._resources.log.topics
+        passwords = await archive_passwords(topics, self._resources.settings, dataset)
+        return Attempt(
+            self._resources,
+            execution,
+            validator,
+            self._inbox.read(execution.upload, topics),
+            passwords,
+            load.thresholds,
+            load.number if loading else None,
+            sketched=load.may_be_resent,
+        )
 
     def _step_aside(self) -> None:
         if not self._uploaded.is_set():
@@ -148,47 +171,25 @@ class Run:
                 return
             await attempt.publish(output)
 
-    async def _load(self, attempt: Attempt, dataset: Dataset, validator: Validator) -> None:
+    async def _load(self, load: Load, attempt: Attempt, validator: Validator) -> bool:
         first = await self._next_to_load(attempt, patience=None)
         assert first is not None, "a reader yields at least one batch"
-        fields = first.fields
-        if dataset.definition and dataset.definition.schema.columns != columns_of(fields):
-            dataset = await self._change_columns(dataset, validator)
+        deadline = time.monotonic() + OPEN_SECONDS
 
-        async def rows(output: Output | None) -> AsyncIterator[Array]:
-            deadline = time.monotonic() + OPEN_SECONDS
-            while output is not None:
-                assert output.encoded is not None
-                yield output.encoded
-                patience = min(STALL_SECONDS, deadline - time.monotonic())
-                output = await self._next_to_load(attempt, patience)
+        def following() -> Awaitable[Output | None]:
+            return self._next_to_load(attempt, min(STALL_SECONDS, deadline - time.monotonic()))
 
-        async with self._ledger.transaction() as connection:
-            if dataset.definition is None:
-                await tables.create_table(connection, dataset, fields)
-            inserted = await tables.copy_rows(connection, dataset, fields, rows(first))
-            findings = await attempt.conclude()
-            if validator.definition != dataset.definition:
-                revise = Revise(**self._names, definition=validator.definition)
-                await self._ledger.decide_within(connection, revise)
-            complete = CompleteLoad(
-                **self._names,
-                findings=findings,
-                load_number=dataset.loads + 1,
-                rows=replace(findings.rows, inserted=inserted),
-            )
-            await self._ledger.decide_within(connection, complete)
-        self._logger.info("load_completed", rows=inserted, rejected=findings.rows.rejected)
-
-    async def _change_columns(self, dataset: Dataset, validator: Validator) -> Dataset:
-        """In a short transaction of its own, and only once the whole file has agreed."""
-        if not validator.surveyed:
-            validator.stale = True
-            raise _StopLoadingError
-        async with self._ledger.transaction() as connection:
-            await tables.fit_table(connection, dataset, validator.definition.schema)
-            revise = Revise(**self._names, definition=validator.definition)
-            return (await self._ledger.decide_within(connection, revise)).dataset
+        try:
+            ended = await load.run(attempt, validator, first, following, stage=self._refusals > 0)
+        except RowsRefusedError as refused:
+            self._refusals += 1
+            if self._refusals > MAX_REFUSALS:
+                message = "PostgreSQL refused other rows each time that the file was written."
+                raise LoadError("postgres_refused", message) from None
+            validator.refuse(refused.refusals)
+            return False
+        self._logger.info("execution_ended", status=ended.status, rows=ended.rows.read)
+        return True
 
     async def _next_to_load(self, attempt: Attempt, patience: float | None) -> Output | None:
         """The next batch. An unfinished upload waits for it only while that holds up nobody."""
@@ -215,15 +216,11 @@ class Run:
                 raise _StopLoadingError
         return output
 
-    async def _fail(self, attempt: Attempt, error: Exception) -> None:
-        step: Step = "validation"
-        if isinstance(error, ForebayError):
-            failure = error.failure
-            step = {AcquisitionError: "acquisition", LoadError: "load"}.get(type(error), step)  # type: ignore[assignment]
-            self._logger.info("execution_failed", code=failure.code)
-        else:
-            failure = Failure("internal_error", "Forebay has a bug: the worker's log shows where.")
-            self._logger.error("execution_crashed", **without_data(error))
-        findings = await attempt.conclude(failure.message)
-        public = Failure(failure.code, _SEE_HISTORY)
-        await self._ledger.decide(Fail(**self._names, step=step, error=public, findings=findings))
+    async def _fail(self, attempt: Attempt | None, error: Exception) -> None:
+        failure, step = failure_of(error, **self._names), _STEPS.get(type(error), "validation")
+        self._logger.info("execution_failed", code=failure.code)
+        findings = None
+        if attempt:  # from then on, a message may quote the file, which no event may
+            findings = await attempt.conclude(failure.message)
+            failure = Failure(failure.code, _SEE_HISTORY)
+        await self._ledger.decide(Fail(**self._names, step=step, error=failure, findings=findings))

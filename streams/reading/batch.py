@@ -37,6 +37,8 @@ class Batch:
     source: Source
     # None if the file has no header.
     header: tuple[str, ...] | None
+    # The header as it is written, in the form in which `origin` gives the records.
+    heading: str = ""
     # One string array for each of the file's columns. Empty is null.
     columns: list[pa.Array]
     lines: Array

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -18,6 +18,10 @@ class CellOrigin:
     first_offset: int
 
     def locate(self, record: int) -> Place:
-        written = io.StringIO()
-        csv.writer(written).writerow(column[record].as_py() for column in self.columns)
-        return Place(self.first_offset + record, written.getvalue().removesuffix("\r\n"), [])
+        text = as_csv(column[record].as_py() for column in self.columns)
+        return Place(self.first_offset + record, text, [])
+
+
+def as_csv(cells: Iterable[str | None]) -> str:
+    csv.writer(written := io.StringIO()).writerow(cells)
+    return written.getvalue().removesuffix("\r\n")

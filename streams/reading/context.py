@@ -7,6 +7,7 @@ from msgspec import structs
 
 from forebay.schemas.errors import FileError, NotDataError
 from forebay.schemas.execution import Source
+from forebay.schemas.names import printable
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import Settings
 
@@ -23,11 +24,14 @@ class Context:
     # Whether a header names one of the dataset's fields. None for a first file.
     is_field: Callable[[str], bool] | None = None
     field_count: int = 0
+    # The pattern of a closing line that counts the rows.
+    trailer: str | None = None
 
     # To try on an encrypted archive, in order. They must reach no message and no log.
     passwords: tuple[str, ...] = field(default=(), repr=False)
 
     warnings: list[str] = field(default_factory=list)
+    trailer_rows: int | None = None
     # The archive member being read, and where it starts: lines and offsets run on across members.
     member: str | None = None
     line: int = 1
@@ -66,4 +70,4 @@ def add_warning(warnings: list[str], message: str) -> None:
 def excerpt(text: str) -> str:
     """Text from the file, fit to stand in a message."""
     short = text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + "…"
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'
+    return f'"{printable(short)}"'

@@ -53,8 +53,9 @@ def read_delimited(text: Text, dialect: Dialect, context: Context) -> Iterator[B
         header=table.header is not None,
         ragged=reader.ragged,
     )
+    heading = text.block().text(*sample.bounds[table.top : table.top + 2].tolist())
     text.take(int(sample.bounds[table.start]), int(sample.lines[table.start]))
-    return tidy(reader.batches(text, options), table, context)
+    return tidy(reader.batches(text, options), table, context, heading)
 
 
 def _sample(text: Text, dialect: Dialect, context: Context) -> Records:

@@ -46,8 +46,9 @@ def read_fixed(text: Text, layout: Layout, context: Context) -> Iterator[Batch]:
         skip_lines=text.lines_read + table.top,
         header=table.header is not None,
     )
+    heading = text.block().text(*bounds[table.top : table.top + 2].tolist())
     text.take(int(bounds[table.start]), table.start)
-    return tidy(reader.batches(text, table, options), table, context)
+    return tidy(reader.batches(text, table, options), table, context, heading)
 
 
 @dataclass

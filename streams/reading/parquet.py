@@ -14,7 +14,7 @@ from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import MIB
 from forebay.streams.reading.batch import Batch, rows_per_batch
-from forebay.streams.reading.cells import CellOrigin
+from forebay.streams.reading.cells import CellOrigin, as_csv
 from forebay.streams.reading.context import Context
 
 _JSON = msgspec.json.Encoder(decimal_format="number")
@@ -42,6 +42,7 @@ def _batch(typed: pa.RecordBatch, context: Context) -> Batch:
     batch = Batch(
         source=context.source(ReadOptions(format="parquet")),
         header=tuple(typed.schema.names),
+        heading=as_csv(typed.schema.names),
         columns=columns,
         lines=context.line + records,
         records=records,

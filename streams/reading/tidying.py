@@ -33,12 +33,16 @@ class _Entry(NamedTuple):
     line: int
     cells: Row
     is_bad: bool
+    # The record as written; only if there is a trailer to look for.
+    text: str
 
 
-def tidy(batches: Iterable[Batch], table: Table, context: Context) -> Iterator[Batch]:
-    batches = _without_filler((_within(batch, table) for batch in batches), context)
-    if context.options.footer is False:
-        return batches
+def tidy(batches: Iterable[Batch], table: Table, context: Context, heading: str) -> Iterator[Batch]:
+    """`heading` is the line of the header as it is written."""
+    heading = "" if table.header is None else heading
+    batches = _without_filler(
+        (_within(replace(b, heading=heading), table) for b in batches), context
+    )
     return _Footers(table, context).remove(batches)
 
 
@@ -124,7 +128,7 @@ class _Footers:
         last_row: _Entry | None = None
         for batch in batches:
             closing: list[_Entry] = []
-            for entry in _backwards(batch):
+            for entry in _backwards(batch, with_text=self._context.trailer is not None):
                 if not self._is_footer(entry):
                     yield from held
                     held, footer, last_row = [], [], entry
@@ -145,7 +149,8 @@ class _Footers:
         self._report(footer if held else [], last_row)
 
     def _report(self, footer: list[_Entry], last_row: _Entry | None) -> None:
-        if last_row and not last_row.is_bad and self._is_sparse(last_row.cells):
+        detecting = self._context.options.footer is not False
+        if detecting and last_row and not last_row.is_bad and self._is_sparse(last_row.cells):
             label = _label(last_row.cells)[1]
             if " " in label and not kind_of(label):
                 self._context.warn(
@@ -153,6 +158,9 @@ class _Footers:
                     + excerpt(label)
                 )
         for entry in footer:
+            if (count := self._trailer_count(entry)) is not None:
+                self._context.trailer_rows = (self._context.trailer_rows or 0) + count
+                continue
             self._context.warn(
                 f"Line {entry.line:,} is a footer and was not loaded "
                 f"(`footer=false` reads it as a row): {quoted(entry.cells)}"
@@ -161,7 +169,16 @@ class _Footers:
     def _is_sparse(self, cells: Row) -> bool:
         return filled(cells) == 1 and not self._sparse_is_usual
 
+    def _trailer_count(self, entry: _Entry) -> int | None:
+        pattern = self._context.trailer
+        match = re.fullmatch(pattern, entry.text[:1000].strip()) if pattern else None
+        return int(match[1]) if match and (match[1] or "").isdecimal() else None
+
     def _is_footer(self, entry: _Entry) -> bool:
+        if self._trailer_count(entry) is not None:
+            return True
+        if self._context.options.footer is False:
+            return False
         if _is_total(entry.cells):
             return not self._total_is_usual
         column, label = _label(entry.cells)
@@ -179,12 +196,15 @@ class _Footers:
         )
 
 
-def _backwards(batch: Batch) -> Iterator[_Entry]:
+def _backwards(batch: Batch, with_text: bool) -> Iterator[_Entry]:
+    def text(record: int) -> str:
+        return batch.origin.locate(record).text if with_text else ""
+
     rows = (
-        _Entry(int(batch.lines[row]), batch.cells(row), False)
+        _Entry(int(batch.lines[row]), batch.cells(row), False, text(int(batch.records[row])))
         for row in reversed(range(len(batch)))
     )
-    bad = (_Entry(row.line, row.cells, True) for row in reversed(batch.bad))
+    bad = (_Entry(row.line, row.cells, True, text(row.record)) for row in reversed(batch.bad))
     return iter(heapq.merge(rows, bad, key=lambda entry: entry.line, reverse=True))
 
 

@@ -13,7 +13,7 @@ import python_calamine as calamine
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import Batch, rows_per_batch
-from forebay.streams.reading.cells import CellOrigin
+from forebay.streams.reading.cells import CellOrigin, as_csv
 from forebay.streams.reading.context import Context, excerpt
 from forebay.streams.reading.grid import SAMPLE_ROWS, Row, Table, filled, find_table
 from forebay.streams.reading.tidying import tidy
@@ -48,7 +48,7 @@ def read_workbook(file: IO[bytes], context: Context) -> Iterator[Batch]:
     context.line += table.start
     context.offset += skipped + table.start
     batches = _batches(chain(sample[table.start :], rows), len(sample[0]), table, options, context)
-    return tidy(batches, table, context)
+    return tidy(batches, table, context, as_csv(sample[table.top]))
 
 
 def _check_size(file: IO[bytes], context: Context) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from forebay.schemas.definition import Field
-from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field
 from forebay.streams.validation.family import (
     UNREAD,
     VALUES,
     Converted,
+    Cues,
     Family,
     Fault,
     Tally,
@@ -31,7 +31,7 @@ _MEANINGS = {
 
 
 class Booleans(Family):
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
         encoded = text.fill_null("").dictionary_encode()
         self._index = encoded.indices.to_numpy()
         self._words: list[str | None] = [

@@ -9,22 +9,25 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from forebay.schemas.columns import ZERO, Array, Mask, Selection, Shapes, to_mask, whole_numbers
-from forebay.schemas.definition import Field
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field
 from forebay.streams.validation.calendar_shapes import (
     COMPACT,
     MAX_LENGTH,
     NAMED,
     NUMERIC,
+    PATTERN,
     TIME_ONLY,
     YEAR_FIRST,
     Spelling,
+    read_pattern,
     study,
 )
 from forebay.streams.validation.family import (
     UNREAD,
     VALUES,
     Converted,
+    Cues,
     Family,
     Fault,
     Hints,
@@ -40,7 +43,7 @@ _DAY = 86_400_000_000  # microseconds
 _MONTH_STARTS = (
     np.arange("0000-01", "10000-02", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int32)
 )
-_LAYOUTS = (YEAR_FIRST, NUMERIC, NAMED, COMPACT)
+_LAYOUTS = (YEAR_FIRST, NUMERIC, NAMED, COMPACT, PATTERN)
 _EXAMPLES = {
     YEAR_FIRST: "2024-12-31",
     NAMED: "31 Dec 2024",
@@ -65,12 +68,19 @@ class _Group(NamedTuple):
 
 
 class _Calendar(Family):
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
         self._length = len(text)
         shapes = Shapes(text)
         nulls = [is_null(shape) for shape in shapes.distinct]
         self._present = ~shapes.spread(nulls) if any(nulls) else np.ones(len(text), bool)
-        spellings = [study(s) if len(s) <= MAX_LENGTH else None for s in shapes.distinct]
+        options = cues.options
+        if cues.pattern:
+            read_pattern(cues.pattern)  # a wrong one is refused even if there is no value
+            # As strptime has it, unless the options say otherwise.
+            options = replace(options, first_year=options.first_year or 1969)
+        spellings = [
+            study(s, cues.pattern) if len(s) <= MAX_LENGTH else None for s in shapes.distinct
+        ]
         self._groups = [
             _read(spelling, rows, matrix, options)
             for number, rows, matrix in shapes.groups(spellings)
@@ -80,8 +90,8 @@ class _Calendar(Family):
 
 
 class Times(_Calendar):
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
-        super().__init__(text, options, point)
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
+        super().__init__(text, cues)
         self._clock = np.zeros(self._length, np.int64)
         self._read = np.zeros(self._length, bool)
         for group in self._groups:
@@ -106,8 +116,8 @@ class Times(_Calendar):
 class Moments(_Calendar):
     option = "date_order"
 
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
-        super().__init__(text, options, point)
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
+        super().__init__(text, cues)
         read = 0
         for group in self._groups:
             real = {style: ok & group.clock_is_real for style, (_, ok) in group.dates.items()}
@@ -122,7 +132,9 @@ class Moments(_Calendar):
                 "naive" if spelling.zone_sign is None else "zoned",
             ]
             traits += ["clock"] * (group.clock is not None)
-            traits += ["short year"] * (spelling.short_year and options.first_year is None)
+            traits += ["short year"] * (
+                spelling.short_year and not (cues.options.first_year or cues.pattern)
+            )
             self.tally.update(dict.fromkeys(traits, count))
             self.tally["too precise"] += int(np.count_nonzero(group.too_precise))
             if "dmy" in real and "mdy" in real:
@@ -186,7 +198,7 @@ class Moments(_Calendar):
                     zoned[group.rows] = group.spelling.zone_sign is not None
 
         noun = "date" if is_date else "datetime"
-        like = _EXAMPLES[style] + ("" if is_date else " 23:59:00")
+        like = field.pattern or _EXAMPLES[style] + ("" if is_date else " 23:59:00")
         faults = [Fault(self._present & ~read, f"not_a_{noun}", f"is not a {noun} such as {like}")]
         if is_date:
             timed = read & ((clock != 0) | too_precise)
@@ -232,7 +244,7 @@ def _read(spelling: Spelling, rows: Selection, matrix: Array, options: ReadOptio
     if "hour" not in parts:
         return _Group(spelling, rows, dates, None, True, False)
 
-    hour, minute, second = parts["hour"], parts["minute"], parts.get("second", 0)
+    hour, minute, second = parts["hour"], parts.get("minute", 0), parts.get("second", 0)
     real = (
         (minute < 60) & (second < 60) & ((hour >= 1) & (hour <= 12) if spelling.half else hour < 24)
     )
@@ -255,8 +267,9 @@ def _dates(
 ) -> dict[str, tuple[Array, Mask]]:
     if spelling.layout == TIME_ONLY:
         return {}
-    year, day = parts["year"], parts["day"]
-    month = parts["month"] if "month" in parts else np.full_like(day, spelling.named_month)
+    year = parts["year"]
+    day = parts["day"] if "day" in parts else np.ones_like(year)
+    month = parts["month"] if "month" in parts else np.full_like(year, spelling.named_month or 1)
     if spelling.layout != NUMERIC:
         readings = {spelling.layout: (year, month, day)}
     elif options.date_order == "ymd":

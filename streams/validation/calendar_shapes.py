@@ -10,6 +10,7 @@ MAX_LENGTH = 80
 
 # A column keeps to one of these. NUMERIC has the day and the month in either order, then the year.
 YEAR_FIRST, NUMERIC, NAMED, COMPACT, TIME_ONLY = "ymd", "numeric", "named", "compact", "time"
+PATTERN = "pattern"  # the field declares its own
 
 _MONTH_NAMES = (
     "january februar march april may june july august september october november december",
@@ -75,9 +76,52 @@ class Spelling(NamedTuple):
         return year is not None and year.stop - year.start == 2
 
 
+_DIRECTIVES = {
+    "Y": rb"(?P<year>9999)",
+    "y": rb"(?P<year>99)",
+    "m": rb"(?P<month>99?)",
+    "d": rb"(?P<day>99?)",
+    "b": _NAME,
+    "B": _NAME,
+    "a": rb"[a-z]{3,9}",
+    "A": rb"[a-z]{3,9}",
+    "H": rb"(?P<hour>99?)",
+    "I": rb"(?P<hour>99?)",
+    "p": rb"(?P<half>[ap])m",
+    "M": rb"(?P<minute>99?)",
+    "S": rb"(?P<second>99?)",
+    "f": rb"(?P<fraction>9+)",
+    "z": rb"(?:(?P<utc>z)|(?P<sign>[-+])(?P<zone_hour>99):?(?P<zone_minute>99))",
+    "Z": rb"(?P<utc>utc|gmt)",
+    "%": rb"%",
+}
+
+
+@lru_cache(maxsize=256)
+def read_pattern(pattern: str) -> tuple[str, re.Pattern[bytes]]:
+    """A strptime pattern's layout, and the shapes that it allows. Raises ValueError."""
+    pieces = []
+    for piece in re.findall(r"%.?|.", pattern, re.DOTALL):
+        if piece.isdigit() or (piece[0] == "%" and piece[1:] not in _DIRECTIVES):
+            raise ValueError(f"{piece!r} in the format is not supported")
+        pieces.append(_DIRECTIVES[piece[1]] if piece[0] == "%" else re.escape(piece.encode()))
+    shapes = _padded(b"".join(pieces))
+    parts = set(shapes.groupindex)
+    has_date, has_clock = parts & {"day", "month", "name"}, parts & {"minute", "second", "sign"}
+    if (
+        not parts & {"year", "hour"}
+        or (has_date and "year" not in parts)
+        or (has_clock and "hour" not in parts)
+    ):
+        raise ValueError("the format needs a year for a date, and an hour for a time")
+    if "year" not in parts and parts & {"sign", "utc"}:
+        raise ValueError("a time of day with a zone is not supported")
+    return (PATTERN if "year" in parts else TIME_ONLY), shapes
+
+
 @lru_cache(maxsize=8192)
-def study(shape: bytes) -> Spelling | None:
-    for layout, pattern in _PATTERNS:
+def study(shape: bytes, declared: str | None = None) -> Spelling | None:
+    for layout, pattern in [read_pattern(declared)] if declared else _PATTERNS:
         if not (match := pattern.fullmatch(shape)):
             continue
         found = {part: text for part, text in match.groupdict().items() if text}

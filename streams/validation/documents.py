@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from forebay.schemas.columns import keep_only, present_in, to_mask
-from forebay.schemas.definition import Field
-from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field
 from forebay.streams.validation.family import (
     UNREAD,
     VALUES,
     Converted,
+    Cues,
     Family,
     Fault,
     Tally,
@@ -27,7 +27,7 @@ _UNSTORABLE = rf'^(?:[^\\]|\\.)*?\\u0000|^(?:[^"]|{_STRING})*\d[eE][-+]?\d{{5}}'
 
 
 class Documents(Family):
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
         self._text = text
         self._valid = np.array(list(map(_is_json, text.to_pylist())), bool)
         self._unstorable = to_mask(pc.match_substring_regex(text, f"(?s){_UNSTORABLE}"))

@@ -12,8 +12,8 @@ from typing import ClassVar, NamedTuple
 import pyarrow as pa
 
 from forebay.schemas.columns import Mask
-from forebay.schemas.definition import Field
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field
 
 Tally = Counter[str]
 # Every family tallies the values that are not null, and those that no spelling of it can read.
@@ -34,6 +34,16 @@ class Fault(NamedTuple):
     code: str
     # What is wrong, to follow the value: `"ten" is not a number`.
     predicate: str
+
+
+class Cues(NamedTuple):
+    """What a family is told about a column, beside its text."""
+
+    options: ReadOptions
+    # How surely the format says that a point is a decimal point: see `Batch.point`.
+    point: str = "unknown"
+    # The field's strptime pattern.
+    pattern: str | None = None
 
 
 class Converted(NamedTuple):
@@ -69,7 +79,7 @@ class Family(ABC):
     tally: Tally
 
     @abstractmethod
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None: ...
+    def __init__(self, text: pa.Array, cues: Cues) -> None: ...
 
     @abstractmethod
     def convert(self, field: Field, style: str, inferred: bool) -> Converted: ...

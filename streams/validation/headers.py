@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from forebay.schemas.definition import Field
 from forebay.schemas.errors import FileError
 from forebay.schemas.names import column_name, fold, snake_case
+from forebay.schemas.table_schema import Field
 from forebay.streams.reading.context import excerpt
 
 # From strict to lenient, so that "a+" and "a-" find their own fields before they count as equal.
@@ -54,17 +54,18 @@ def new_field(header: str | None, position: int, fields: Sequence[Field]) -> Fie
 def columns_differ(
     unknown: Sequence[str], missing: Sequence[str], nothing_matched: bool
 ) -> FileError:
-    def listed(names: Sequence[str]) -> str:
-        more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-        return ", ".join(map(excerpt, names[:_LISTED])) + more
-
     facts = [f"it has {listed(unknown)}, which the dataset lacks"] if unknown else []
     facts += [f"it lacks {listed(missing)}"] if missing else []
     advice = (
         "If the file has no header, set `header=false`."
         if nothing_matched
-        else "Correct the file, or give the field an alias."
+        else "Correct the file, give the field an alias, or set the definition's `columns` policy."
     )
     return FileError(
         "columns_differ", f"The file's columns differ: {', and '.join(facts)}. {advice}"
     )
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(map(excerpt, names[:_LISTED])) + more

@@ -23,13 +23,13 @@ from forebay.schemas.columns import (
     only_plain_integers,
     to_mask,
 )
-from forebay.schemas.definition import Field
-from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field
 from forebay.streams.validation.family import (
     SPACE,
     UNREAD,
     VALUES,
     Converted,
+    Cues,
     Family,
     Fault,
     Hints,
@@ -136,7 +136,7 @@ def _traits(shape: bytes, core: bytes, spellings: dict[str, _Spelling], currency
 class Numbers(Family):
     option = "decimal"
 
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
         self._text = text
         self.tally = Counter()
         self._shapes: Shapes | None = None
@@ -149,8 +149,8 @@ class Numbers(Family):
         ]
         for shape, count in zip(self._studied, shapes.counts, strict=True):
             self.tally.update(dict.fromkeys((VALUES, *shape.traits), count * (shape is not _NULL)))
-        if point != "unknown":
-            evidence = _POINT if point == "certain" else "likely point"
+        if cues.point != "unknown":
+            evidence = _POINT if cues.point == "certain" else "likely point"
             self.tally[evidence] += self.tally["contested point"]
         for mark in _GRAMMARS:
             self.tally[f"wide {mark}"] = int(self._too_wide(shapes, mark).sum())
@@ -194,7 +194,7 @@ class Numbers(Family):
         return replace(field, type="integer" if whole else "number")
 
     def convert(self, field: Field, style: str, inferred: bool) -> Converted:
-        text, shapes, integer = self._text, self._shapes, field.type == "integer"
+        text, shapes, integer = self._text, self._shapes, field.type != "number"
         if shapes is None:
             return Converted(text.cast(pa.int64()) if integer else text, [])
         mark = style[0]

@@ -6,16 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forebay.schemas.columns import bytes_of, keep_only, to_mask
-from forebay.schemas.definition import Field
-from forebay.schemas.options import ReadOptions
-from forebay.streams.validation.family import Converted, Family, Fault, Tally
+from forebay.schemas.table_schema import Field
+from forebay.streams.validation.family import Converted, Cues, Family, Fault, Tally
 
 _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 
 
 class Strings(Family):
-    def __init__(self, text: pa.Array, options: ReadOptions, point: str) -> None:
-        if options.trim:
+    def __init__(self, text: pa.Array, cues: Cues) -> None:
+        if cues.options.trim:
             text = pc.utf8_trim_whitespace(text)
             text = keep_only(text, to_mask(pc.not_equal(text, "")))
         self._text = text

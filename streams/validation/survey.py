@@ -1,5 +1,6 @@
 """What the file has shown of each column so far, and the types and spellings that follow."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,20 +10,25 @@ import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from forebay.schemas.definition import Field, FieldType
 from forebay.schemas.execution import Conventions
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Field, FieldType
 from forebay.streams.reading.context import excerpt
 from forebay.streams.validation.booleans import Booleans
 from forebay.streams.validation.calendar import Moments, Times
+from forebay.streams.validation.declared_spelling import options_for
 from forebay.streams.validation.documents import Documents
-from forebay.streams.validation.family import UNREAD, VALUES, Family, Hints, Tally
+from forebay.streams.validation.durations import Durations
+from forebay.streams.validation.family import UNREAD, VALUES, Cues, Family, Hints, Tally
 from forebay.streams.validation.numbers import Numbers
 from forebay.streams.validation.strings import Strings
 
 FAMILIES: dict[FieldType, type[Family]] = {
     "string": Strings,
+    "any": Strings,
     "integer": Numbers,
+    "year": Numbers,
+    "duration": Durations,
     "number": Numbers,
     "boolean": Booleans,
     "date": Moments,
@@ -61,15 +67,13 @@ class ColumnSurvey:
             family: Counter() for family in (_INFERRED if infer else (FAMILIES[field.type],))
         }
 
-    def observe(
-        self, text: pa.Array, options: ReadOptions, point: str, nested: bool
-    ) -> dict[type[Family], Family]:
+    def observe(self, text: pa.Array, cues: Cues, nested: bool) -> dict[type[Family], Family]:
         """Tally a batch. Returns its readings, to spare the conversion a second look."""
         readings: dict[type[Family], Family] = {}
         if text.null_count == len(text):
             return readings
         for family, tally in list(self._tallies.items()):
-            read = partial(family, options=options, point=point)
+            read = partial(family, cues=cues)
             out_of_place = family is Documents and not nested
             if self.infer and (out_of_place or not (tally or _worth_a_look(read, text))):
                 del self._tallies[family]
@@ -83,7 +87,9 @@ class ColumnSurvey:
         return readings
 
     def shown(self, option: str) -> set[str]:
-        """What this column proves about a read option."""
+        """What this column proves about a read option. One that declares its marks is apart."""
+        if self.field.decimal_char or self.field.group_char:
+            return set()
         proofs = (
             family.shown(tally)
             for family, tally in self._tallies.items()
@@ -93,7 +99,9 @@ class ColumnSurvey:
 
     def verdict(self, hints: dict[str | None, Hints]) -> Verdict:
         for family, tally in self._tallies.items():
-            settled = family.settle(tally, hints[family.option])
+            known = hints[family.option]
+            own = dataclasses.replace(known, options=options_for(self.field, known.options))
+            settled = family.settle(tally, own)
             if not self.infer:
                 return Verdict(Choice(self._declared(tally), settled.style), settled.doubt)
             if tally[VALUES] and (field := family.infer(tally, settled.style, self.field)):

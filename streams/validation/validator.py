@@ -6,28 +6,32 @@ goes on only to survey, and a second pass judges every row by the final choices.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from forebay.schemas.columns import Array, present_in
+from forebay.schemas.admission import mode_of
+from forebay.schemas.columns import present_in
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.definition import Definition, Field, Schema
+from forebay.schemas.definition import Definition
 from forebay.schemas.errors import FileError, NotDataError
-from forebay.schemas.execution import Conventions, Reading, Request, Rows, Source
+from forebay.schemas.execution import Conventions, Reading, Request
 from forebay.schemas.settings import Settings
-from forebay.schemas.validations import Reject
+from forebay.schemas.table_schema import Schema, values_of
+from forebay.schemas.validations import Heading, Refused
 from forebay.streams.reading.batch import Batch, first_rows
 from forebay.streams.reading.context import Context, add_warning
 from forebay.streams.reading.formats import read_upload
+from forebay.streams.validation.declared_spelling import missing_values, options_for, respelled
 from forebay.streams.validation.expected_format import ExpectedFormat, extension_warning
-from forebay.streams.validation.family import Family, Fault
-from forebay.streams.validation.headers import columns_differ, match_headers, new_field, recogniser
-from forebay.streams.validation.rejects import FieldFault, describe_rejects
+from forebay.streams.validation.family import Cues, Family, Fault
+from forebay.streams.validation.headers import recogniser
+from forebay.streams.validation.judging import Judge, Judged, Typed
+from forebay.streams.validation.matching import SPARSE_FORMATS, Matching
 from forebay.streams.validation.survey import (
     FAMILIES,
     Choice,
@@ -37,19 +41,15 @@ from forebay.streams.validation.survey import (
     verdicts,
 )
 
-# In these formats each record names its own keys, so a key that is absent is only a null.
-_SPARSE_FORMATS = ("json", "jsonl")
 
+class _Seen(NamedTuple):
+    """One field's text in one batch."""
 
-@dataclass(frozen=True)
-class Judged:
-    """One batch: its good rows, typed, and its rejects."""
-
-    fields: tuple[Field, ...]
-    columns: list[pa.Array]
-    lines: Array
-    rejects: list[Reject]
-    rows: Rows
+    # The file's column, if it has one for the field.
+    position: int | None
+    text: pa.Array
+    cues: Cues
+    readings: dict[type[Family], Family]
 
 
 class Validator:
@@ -57,13 +57,17 @@ class Validator:
         self._settings = settings
         self._dataset = dataset
         self._request = request
+        self._mode = mode_of(dataset, request)
         self._habits = dataset.habits_of(request.sender)
-        known = dataset.definition
         self._expected = ExpectedFormat(dataset)
         self._options = request.read.over(self._expected.pinned)
         # A header with no rows under it says nothing of the types, so the next file may.
-        self._inferring = known is None or (dataset.inferred and not dataset.has_rows)
-        self._declared = known.schema.fields if known and not self._inferring else ()
+        self._definition = None if dataset.inferred and not dataset.has_rows else dataset.definition
+        schema = self._definition.schema if self._definition else None
+        self._declared = schema.fields if schema else ()
+        markers = schema.missing_values if schema else None
+        self._missing = None if markers is None else values_of(markers)
+        self._judge = Judge(dataset, request.label)
         self._verdicts: list[Verdict] = []
         # Whether a pass has seen the whole file, which makes the choices final.
         self.surveyed = False
@@ -87,18 +91,28 @@ class Validator:
         self.warnings: list[str] = []
         self.reading: Reading | None = None
         self._choices: list[Choice] | None = None
-        self._sources: dict[str | None, Source] = {}
-        self._matched: tuple[object, list[int]] | None = None
+        self.headings: dict[str | None, Heading] = {}
+        fields = [column.field for column in self._columns]
+        self._matching = Matching(fields, self._definition, self._mode, self._warn)
+
+    def refuse(self, refusals: Sequence[Refused]) -> None:
+        """Later passes reject these rows."""
+        self._judge.refuse(refusals)
+
+    @property
+    def present(self) -> set[str]:
+        """The fields that the file has columns for."""
+        return self._matching.present
 
     def judge_file(
         self, chunks: Iterator[bytes], passwords: tuple[str, ...] = ()
     ) -> Iterator[Judged]:
         """The pass that was begun. It yields at least one batch, and sets `reading` at the end."""
-        with closing(read_upload(chunks, self._context(passwords))) as batches:
-            yield from map(self._judge, batches)
+        with closing(read_upload(chunks, context := self._context(passwords))) as batches:
+            yield from map(self._judge_batch, batches)
         # A reader may stop before the last byte, but only a whole upload may load.
         deque(chunks, maxlen=0)
-        self._finish()
+        self._finish(context.trailer_rows)
 
     def judge_head(
         self, chunks: Iterator[bytes], rows: int, passwords: tuple[str, ...] = ()
@@ -107,10 +121,10 @@ class Validator:
         with closing(read_upload(chunks, self._context(passwords))) as batches:
             head = list(first_rows(batches, rows))
         for batch in head:
-            self._judge(batch)
-        self._finish(whole_file=False)
+            self._judge_batch(batch)
+        self._finish(None, whole_file=False)
         self.stale, self._choices = False, None
-        return list(map(self._judge, head))
+        return list(map(self._judge_batch, head))
 
     def _context(self, passwords: tuple[str, ...]) -> Context:
         if warning := extension_warning(self._request.filename):
@@ -119,7 +133,8 @@ class Validator:
             options=self._options,
             settings=self._settings,
             usual=self._expected.usual,
-            is_field=None if self._inferring else recogniser(self._declared),
+            is_field=recogniser(self._declared) if self._definition else None,
+            trailer=self._definition.trailer if self._definition else None,
             field_count=len(self._declared),
             passwords=passwords,
             warnings=self.warnings,
@@ -129,52 +144,56 @@ class Validator:
         if message not in self.warnings:
             add_warning(self.warnings, message)
 
-    def _judge(self, batch: Batch) -> Judged:
-        if batch.source.member not in self._sources:
+    def _judge_batch(self, batch: Batch) -> Judged:
+        if batch.source.member not in self._matching.sources:
             self._expected.compare(batch.source.read, self._warn)
-        targets = self._targets(batch)
-        positions = {target: position for position, target in enumerate(targets)}
-        readings: list[dict[type[Family], Family]] = [{} for _ in self._columns]
+        positions = {target: at for at, target in enumerate(self._matching.targets(batch))}
+        added = self._matching.fields[len(self._columns) :]
+        self._columns += [ColumnSurvey(field, infer=self._request.infer) for field in added]
+
+        seen = [
+            self._observe(column, batch, positions.get(n)) for n, column in enumerate(self._columns)
+        ]
         if not self.surveyed:
-            for position, target in enumerate(targets):
-                readings[target] = self._columns[target].observe(
-                    batch.columns[position], self._options, batch.point, position in batch.nested
-                )
             self._verdicts = verdicts(self._columns, self._options, self._habits)
         choices = [verdict.choice for verdict in self._verdicts]
         self.stale |= self._choices is not None and choices != self._choices
         self._choices = choices
 
-        columns, faults = [], []
-        ugly = np.zeros(len(batch), bool)
-        for index, (field, style) in enumerate(choices):
-            column = positions.get(index)
-            text = pa.nulls(len(batch), pa.string()) if column is None else batch.columns[column]
-            family = FAMILIES[field.type]
-            reading = readings[index].get(family) or family(text, self._options, batch.point)
-            values, found = reading.convert(field, style, self._dataset.inferred)
-            found = [fault for fault in found if fault.rows.any()]
-            if field.constraints.required and values.null_count:
-                empty = ~np.logical_or.reduce(
-                    [present_in(values), *(fault.rows for fault in found)]
-                )
-                found.append(Fault(empty, "required", "is not allowed: the field is required"))
-            for fault in found:
-                ugly |= fault.rows
-                faults.append(FieldFault(field.name, column, fault))
-            columns.append(values)
+        may_leave = self._mode == "upsert" and batch.source.read.format not in SPARSE_FORMATS
+        typed = [
+            self._convert(choice, column, may_leave)
+            for choice, column in zip(choices, seen, strict=True)
+        ]
+        judged = self._judge.judge(batch, typed, describe=not self.stale)
+        if judged.rejects:
+            member = batch.source.member
+            self.headings[member] = Heading(member, batch.heading, batch.source.read)
+        return judged
 
-        lines, spoiled = batch.lines, int(np.count_nonzero(ugly))
-        if spoiled:
-            good = pa.array(~ugly)
-            columns, lines = [column.filter(good) for column in columns], lines[~ugly]
-        rows = Rows(
-            read=len(batch) + len(batch.bad), good=len(lines), bad=len(batch.bad), ugly=spoiled
-        )
-        rejects = [] if self.stale else describe_rejects(batch, faults, self._request.label)
-        return Judged(tuple(choice.field for choice in choices), columns, lines, rejects, rows)
+    def _observe(self, survey: ColumnSurvey, batch: Batch, position: int | None) -> _Seen:
+        field = survey.field
+        cues = Cues(options_for(field, self._options), batch.point, field.pattern)
+        if position is None:
+            return _Seen(None, pa.nulls(len(batch), pa.string()), cues, {})
+        text = respelled(batch.columns[position], field, missing_values(field, self._missing))
+        readings = {} if self.surveyed else survey.observe(text, cues, position in batch.nested)
+        return _Seen(position, text, cues, readings)
 
-    def _finish(self, *, whole_file: bool = True) -> None:
+    def _convert(self, choice: Choice, seen: _Seen, may_leave: bool) -> Typed:
+        field, family = choice.field, FAMILIES[choice.field.type]
+        reading = seen.readings.get(family) or family(seen.text, seen.cues)
+        values, faults = reading.convert(field, choice.style, self._dataset.inferred)
+        faults = [fault for fault in faults if fault.rows.any()]
+        # Declared missing values take the place of the usual ones.
+        declared = missing_values(field, self._missing) is not None and field.column_type != "text"
+        if declared and values.null_count > seen.text.null_count:
+            explained = np.logical_or.reduce([present_in(values), *(f.rows for f in faults)])
+            why = f"is neither a {field.type} nor among its `missingValues`"
+            faults.append(Fault(present_in(seen.text) & ~explained, "not_a_value", why))
+        return Typed(field, values, faults, seen.position, may_leave and seen.position is None)
+
+    def _finish(self, trailer_rows: int | None, *, whole_file: bool = True) -> None:
         self.surveyed = True
         if not self._columns:
             raise NotDataError("empty_file", "The file is empty: it has no columns and no rows.")
@@ -186,9 +205,12 @@ class Validator:
                 self._warn(f"The column {name} is kept as text: {verdict.doubt}.")
             elif verdict.doubt:
                 raise FileError("ambiguous_values", f"In the column {name}, {verdict.doubt}.")
+        if whole_file and self._definition and self._definition.trailer and trailer_rows is None:
+            raise FileError("trailer_missing", "The file has no trailer line. It may be cut off.")
         shown = conventions_shown(self._columns)
         self.reading = Reading(
-            sources=tuple(self._sources.values()),
+            sources=tuple(self._matching.sources.values()),
+            trailer_rows=trailer_rows,
             styles={field.name: style for field, style in self._choices or () if style},
             conventions=Conventions(
                 self._options.decimal or shown.decimal, self._options.date_order or shown.date_order
@@ -198,46 +220,10 @@ class Validator:
     @property
     def definition(self) -> Definition:
         """The definition that the rows so far were judged by."""
-        schema = Schema(fields=tuple(verdict.choice.field for verdict in self._verdicts))
-        known = self._dataset.definition
-        return replace(known, schema=schema) if known else Definition(schema=schema)
-
-    def _targets(self, batch: Batch) -> list[int]:
-        """For each of the batch's columns, the index of its field."""
-        source = batch.source
-        key = (source.member, batch.header)
-        if self._matched is None or self._matched[0] != key:
-            self._matched = key, self._match(batch)
-        targets = self._matched[1]
-        if targets != list(range(len(self._columns))):
-            source = replace(source, fields=tuple(self._columns[t].field.name for t in targets))
-        self._sources[source.member] = source
-        return targets
-
-    def _match(self, batch: Batch) -> list[int]:
-        fields = [column.field for column in self._columns]
-        width, sparse = len(batch.columns), batch.source.read.format in _SPARSE_FORMATS
-        may_add = self._inferring and (sparse or not self._sources)
-        found: list[int | None]
-        if batch.header is not None:
-            found = match_headers(batch.header, fields)
-        elif width == len(fields) or (may_add and not fields):
-            found = [position if fields else None for position in range(width)]
-        else:
-            raise FileError(
-                "columns_differ",
-                f"The file has no header and {width} columns, but the dataset has {len(fields)}.",
-            )
-
-        unknown = [position for position, index in enumerate(found) if index is None]
-        missing = [] if sparse else sorted(set(range(len(fields))) - set(found))
-        if missing or (unknown and not may_add):
-            names = [(batch.header or ())[position] for position in unknown]
-            raise columns_differ(names, [fields[i].name for i in missing], len(unknown) == width)
-        for position in unknown:
-            found[position] = len(fields)
-            fields.append(
-                new_field(batch.header[position] if batch.header else None, position, fields)
-            )
-            self._columns.append(ColumnSurvey(fields[-1], infer=self._request.infer))
-        return [index for index in found if index is not None]
+        fields, known = (
+            tuple(verdict.choice.field for verdict in self._verdicts),
+            self._dataset.definition,
+        )
+        if known is None:
+            return Definition(schema=Schema(fields=fields))
+        return replace(known, schema=replace(known.schema, fields=fields))

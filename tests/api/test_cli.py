@@ -116,3 +116,46 @@ def test_preview_and_analyze(forebay, server, dataset, tmp_path):
     forebay("load", "a.csv", "-d", dataset)
     price = forebay("analyze", dataset, "--field", "price").stdout.splitlines()[2]
     assert price.split()[:6] == ["price", "number", "0", "2", "1.50", "2.00"]
+
+
+def test_define_approve_and_read_back(forebay, dataset, tmp_path):
+    (tmp_path / "d.yaml").write_text(
+        "fields: [{name: id, type: integer}, {name: n, type: number}]\nprimaryKey: id"
+    )
+    (tmp_path / "a.csv").write_text("id,n\n1,1.50\n2,x\n3,3\n4,4\n")
+    assert f"{dataset}, version 1" in forebay("define", dataset, "d.yaml").stdout
+    assert dataset in forebay("datasets").stdout
+
+    assert "3 would load" in forebay("load", "a.csv", "-d", dataset, "--dry-run").stdout
+    waiting = forebay("load", "a.csv", "-d", dataset, "--json")
+    execution = json.loads(waiting.stdout)["id"]
+    assert waiting.returncode == 3
+    assert "not_a_number" in forebay("rejects", execution, "--causes").stdout
+    approved = forebay("approve", execution)
+    assert (approved.returncode, "3 loaded" in approved.stdout) == (0, True)
+    assert forebay("terminate", execution).returncode == 1
+    again = forebay("load", "a.csv", "-d", dataset)
+    assert (again.returncode, f"already loaded by {execution}" in again.stdout) == (0, True)
+
+    forebay("rejects", execution, "--rows", "-o", "fix.csv")
+    (tmp_path / "fix.csv").write_text(
+        (tmp_path / "fix.csv").read_text().replace("x", "2") + "3,30\n"
+    )
+    assert (
+        "(1 inserted, 1 updated)"
+        in forebay("load", "fix.csv", "-d", dataset, "--mode", "upsert").stdout
+    )
+    assert forebay("export", dataset).stdout == "id,n\n1,1.50\n4,4\n2,2\n3,30\n"
+    assert forebay("rows", dataset, "-n", "1").stdout.split() == [
+        "id",
+        "n",
+        "_load",
+        "_line",
+        "1",
+        "1.50",
+        "1",
+        "2",
+    ]
+    assert "load.approved" in [
+        each["event"] for each in json.loads(forebay("log", execution, "--json").stdout)["items"]
+    ]

@@ -103,6 +103,7 @@ def test_rejects_keep_their_place_reason_and_text(server, dataset):
         "line": 4,
         "offset": 31,
         "record": "11,ten,é",
+        "values": {"id": "11", "amount": "ten", "note": "é"},
         "errors": [
             {
                 "field": "amount",
@@ -206,7 +207,7 @@ def test_curl_posts_raw_and_multipart(server, dataset, tmp_path):
     url = f"{server.url}/v1/datasets/{dataset}/files"
 
     subprocess.run([*curl, "--data-binary", f"@{file}", url], check=True)
-    subprocess.run([*curl, "-F", f"file=@{file}", f"{url}?trim=true"], check=True)
+    subprocess.run([*curl, "-F", f"file=@{file}", f"{url}?force=true"], check=True)
 
     second, first = server.executions(dataset)
     assert (first["filename"], second["filename"]) == (None, "my file.csv")

@@ -45,6 +45,7 @@ def test_the_openapi_document_is_whole(server):
         ("POST", "/v1/datasets/a;b/files", 400, "invalid_dataset_name"),
         ("POST", "/v1/datasets/a/files?delimeter=;", 400, "unknown_parameter"),
         ("POST", "/v1/datasets/a/files?encoding=hex", 400, "invalid_parameter"),
+        ("POST", "/v1/datasets/a/files?mode=upsert", 409, "key_needed"),
         ("POST", "/v1/datasets/a/files?wait=-1", 400, "invalid_parameter"),
         ("PUT", "/v1/datasets/a", 400, "invalid_definition"),
     ],

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forebay.projections.copy_format import HEADER, TRAILER, encode_rows
-from forebay.schemas.definition import Field
+from forebay.schemas.table_schema import Field
 
 NUMBERS = st.from_regex(
     r"-?([0-9]{1,45}(\.[0-9]{0,45})?|\.[0-9]{1,9})([eE][-+]?[0-9]{1,3})?", fullmatch=True

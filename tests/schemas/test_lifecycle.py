@@ -7,11 +7,12 @@ import pytest
 from forebay.schemas import commands, events
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
-from forebay.schemas.definition import Definition, Field, Schema
+from forebay.schemas.definition import Definition, Thresholds
 from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import Fact, decode_fact, encode_fact
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Content, Reading, Request, Rows, Steps, Upload
+from forebay.schemas.table_schema import Field, Schema
 
 NAMES = {"dataset": "d", "execution": "e"}
 CONTENT = Content(size=4, chunks=1, sha256="00")
@@ -26,7 +27,9 @@ recover = commands.BeginAttempt(**NAMES, loading=True, after_crash=True)
 def complete(read=1, inserted=1):
     rows = Rows(read=read, good=1, inserted=inserted)
     findings = commands.Findings(attempt=1, rows=rows, batches=1, offset=0, reading=Reading())
-    return commands.CompleteLoad(**NAMES, findings=findings, load_number=1, rows=rows)
+    return commands.Conclude(
+        **NAMES, findings=findings, load_number=1, rows=rows, thresholds=Thresholds()
+    )
 
 
 def define(kind):

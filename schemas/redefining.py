@@ -1,0 +1,60 @@
+"""Which changes a definition may undergo. None may lose or reinterpret rows that are loaded."""
+
+from msgspec.structs import replace
+
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.definition import Definition
+from forebay.schemas.errors import Failure
+from forebay.schemas.names import qualify, unqualify
+
+# From each column type, those that hold all of its values with their meaning.
+WIDER = {"bigint": ("numeric", "text"), "numeric": ("text",), "date": ("timestamp",)}
+
+
+def adapted(dataset: Dataset, definition: Definition) -> Definition:
+    """A datetime that leaves `zoned` open keeps what its loaded rows have settled."""
+    if not (dataset.has_rows and dataset.definition):
+        return definition
+    local = {
+        name for name, kind in dataset.definition.schema.columns if kind in ("timestamp", "date")
+    }
+    fields = tuple(
+        replace(field, zoned=False)
+        if field.name in local
+        and field.type == "datetime"
+        and field.zoned is None
+        and not field.timezone
+        else field
+        for field in definition.schema.fields
+    )
+    return replace(definition, schema=replace(definition.schema, fields=fields))
+
+
+def table_of(dataset: Dataset, definition: Definition) -> str:
+    schema, name = unqualify(dataset.table)
+    return qualify(definition.table_schema or schema, definition.table_name or name)
+
+
+def objection(dataset: Dataset, new: Definition) -> Failure | None:
+    old = dataset.definition
+    if old is None:
+        return None
+    if table_of(dataset, new) != dataset.table:
+        return Failure("definition_locked", f"The table is {dataset.table}, and it cannot move.")
+    if not dataset.has_rows:
+        return None
+    kinds = dict(new.schema.columns)
+    losses = [
+        f"drop {name}" if name not in kinds else f"change {name} from {kind} to {kinds[name]}"
+        for name, kind in old.schema.columns
+        if kinds.get(name) not in (kind, *WIDER.get(kind, ()))
+    ]
+    if old.schema.key and new.schema.key != old.schema.key:
+        losses.append("change its primary key")
+    if not losses:
+        return None
+    return Failure(
+        "definition_locked",
+        f"{dataset.name} holds loaded rows, so it cannot {', nor '.join(losses[:8])}. "
+        "It can gain fields, widen types and change rules.",
+    )

@@ -1,0 +1,94 @@
+"""PostgreSQL's CSV as Parquet, a row group at a time."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from forebay.schemas.settings import MIB
+from forebay.schemas.table_schema import Field
+from forebay.streams.reading.dialect import Dialect
+from forebay.streams.reading.records import split_records
+
+_GROUP_BYTES = 16 * MIB
+_MAX_DECIMAL_DIGITS = 38
+_TYPES = {
+    "bigint": pa.int64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+
+
+def to_parquet(
+    fields: Sequence[Field], decimals: Mapping[str, tuple[int, int]], pieces: Iterator[bytes]
+) -> Iterator[bytes]:
+    """A number too long for a decimal stays text, as JSON and durations do."""
+
+    def type_of(field: Field) -> pa.DataType:
+        if field.name in decimals and sum(decimals[field.name]) <= _MAX_DECIMAL_DIGITS:
+            return pa.decimal128(_MAX_DECIMAL_DIGITS, decimals[field.name][1])
+        return _TYPES.get(field.column_type, pa.string())
+
+    schema, sink = pa.schema([(field.name, type_of(field)) for field in fields]), _Drained()
+    with pyarrow.parquet.ParquetWriter(sink, schema, compression="zstd") as writer:
+        for number, rows in enumerate(_whole_rows(pieces)):
+            writer.write_table(_parse(rows, schema, has_header=number == 0))
+            yield sink.drain()
+    yield sink.drain()
+
+
+def _whole_rows(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        if len(held) >= _GROUP_BYTES and (
+            end := int(split_records(data := bytes(held), Dialect(","), False).bounds[-1])
+        ):
+            yield data[:end]
+            del held[:end]
+    if held:
+        yield bytes(held)
+
+
+def _parse(rows: bytes, schema: pa.Schema, has_header: bool) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(rows),
+        pyarrow.csv.ReadOptions(
+            column_names=schema.names,
+            skip_rows_after_names=has_header,
+            use_threads=False,
+            block_size=len(rows) + 1,
+        ),
+        # In a table of one column, an empty line is a null.
+        pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=schema,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+
+
+class _Drained(io.RawIOBase):
+    """A file that keeps only what has not been sent yet."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._pieces.append(bytes(data))
+        return len(data)
+
+    def drain(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
