@@ -37,9 +37,4 @@ class Dataset(Struct, frozen=True, kw_only=True):
 
     def habits_of(self, sender: str) -> Conventions:
         """What all of the sender's earlier files agree on."""
-        shown = self.conventions.get(sender, ())
-        marks = {each.decimal for each in shown if each.decimal}
-        orders = {each.date_order for each in shown if each.date_order}
-        return Conventions(
-            marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None
-        )
+        return Conventions.agreed(self.conventions.get(sender, ()))

@@ -1,7 +1,8 @@
 """An execution: one run of an upload into a dataset."""
 
+from collections.abc import Collection
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -97,6 +98,8 @@ class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
     read: ReadOptions
     # The field that each of the file's columns went to, unless they came in the fields' order.
     fields: tuple[str | None, ...] | None = None
+    # The spelling settled for each typed field, unless all are as in the source before.
+    styles: dict[str, str] | None = None
 
 
 class Conventions(Struct, frozen=True, omit_defaults=True):
@@ -105,13 +108,20 @@ class Conventions(Struct, frozen=True, omit_defaults=True):
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
 
+    @classmethod
+    def agreed(cls, several: Collection[Self]) -> Self:
+        """What none of them contradicts."""
+        marks = {each.decimal for each in several if each.decimal}
+        orders = {each.date_order for each in several if each.date_order}
+        return cls(
+            marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None
+        )
+
 
 class Reading(Struct, frozen=True, kw_only=True):
     """All that the good rows depend on beside the bytes and the definition."""
 
     sources: tuple[Source, ...] = ()
-    # The spelling settled for each typed field.
-    styles: dict[str, str] = {}
     conventions: Conventions = Conventions()
     # The number of rows that the trailer lines give.
     trailer_rows: int | None = None

@@ -13,6 +13,7 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _SPANS = re.compile(r"[1-9]\d{0,7}-\d{1,8}(,[1-9]\d{0,7}-\d{1,8})*")
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "semicolon": ";", "none": ""}
 
 
@@ -86,6 +87,8 @@ def _character(option: str, given: str) -> str:
 def _codec(encoding: str) -> str:
     try:
         "a".encode(encoding)
+        if (name := codecs.lookup(encoding).name) not in _NOT_FOR_FILES:
+            return name
     except (LookupError, ValueError):
-        raise ValueError(f"{encoding!r} is not a text encoding") from None
-    return codecs.lookup(encoding).name
+        pass
+    raise ValueError(f"{encoding!r} is not a text encoding")

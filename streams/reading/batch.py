@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -48,8 +48,10 @@ class Batch:
     bad: list[BadRow] = field(default_factory=list)
     # The columns in which every value is a nested object or array, given as JSON.
     nested: frozenset[int] = frozenset()
-    # How surely the format says that the point in 1.234 is a decimal point.
-    point: Literal["certain", "likely", "unknown"] = "unknown"
+    # The columns with numbers that the format itself has typed, whose point is a decimal point.
+    native: frozenset[int] = frozenset()
+    # Whether the format suggests as much for the point in any other 1.234.
+    point_likely: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -52,7 +52,10 @@ class Context:
             )
 
     def no_table(self) -> FileError:
-        return NotDataError("empty_file", "The file is empty: it has no header and no rows.")
+        where = " below `skip_lines`" if self.options.skip_lines else ""
+        return NotDataError(
+            "empty_file", f"The file is empty{where}: it has no header and no rows."
+        )
 
     def record_too_large(self, line: int) -> FileError:
         return FileError(

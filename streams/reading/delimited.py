@@ -101,6 +101,7 @@ class _Reader:
         long = len(table.rows) - counts.total()
         habitual = short > 1 and 3 * short >= len(table.rows) and short > 4 * long
         self.ragged = habitual if context.options.ragged is None else context.options.ragged
+        self._reported = False
         self._fewest = 1 if self.ragged else width
 
     def batches(self, text: Text, options: ReadOptions) -> Iterator[Batch]:
@@ -113,6 +114,7 @@ class _Reader:
                 if not (unclosed := self._unclosed(records, batch)):
                     break
                 broken_lines |= unclosed
+            self._report_swallowed(records, text.line)
             text.check_sizes(np.diff(records.bounds), records.lines)
             text.take(int(records.bounds[-1]), int(records.lines[-1]))
             yield batch
@@ -128,6 +130,25 @@ class _Reader:
         if not len(records) and len(records.data) > limit:
             suspects[0] = records.data[:SAMPLE_BYTES]
         return {line for line, record in suspects.items() if self._second_line_fits(record)}
+
+    def _report_swallowed(self, records: Records, first_line: int) -> None:
+        """Two stray quotes make one sound record of the rows between them."""
+        spans = np.diff(records.lines)
+        if self._fields < 3 or self._reported or not len(long := np.flatnonzero(spans > 1)):
+            return
+        separator = self._dialect.separator
+        counts = pc.count_substring(from_bytes(records.data, records.bounds).take(long), separator)
+        for record in long[counts.to_numpy() == spans[long] * (self._fields - 1)].tolist():
+            if all(
+                line.count(separator.encode()) == self._fields - 1
+                for line in records[record].splitlines()
+            ):
+                self._reported = True
+                self._context.warn(
+                    f"The {spans[record]} lines from line {first_line + records.lines[record]:,} "
+                    "are one row, as quotes join them. If they are several, set `quote=none`."
+                )
+                return
 
     def _second_line_fits(self, record: bytes) -> bool:
         if b"\n" not in record[:-2] and b"\r" not in record[:-2]:
@@ -163,7 +184,7 @@ class _Reader:
                 for record, fault in sorted(faults.items())
                 if filled(cells := self._dialect.cells(records[record])) or fault is _STRAY_QUOTE
             ],
-            point="likely" if self._dialect.delimiter == "," else "unknown",
+            point_likely=self._dialect.delimiter == ",",
         )
 
     def _parse(self, rows: pa.Array) -> tuple[list[pa.Array], dict[int, int]]:
@@ -183,7 +204,10 @@ class _Reader:
         counts = f"expected {self._table.right} fields, found {found}"
         if found > self._table.right:
             return "too_many_fields", f"{counts}; a value may hold a delimiter without quotes"
-        return "too_few_fields", f"{counts}; the row may be cut off, or broken by a line break"
+        return (
+            "too_few_fields",
+            f"{counts}; it may be cut off or broken by a line break (or set `ragged=true`)",
+        )
 
 
 _STRAY_QUOTE = (

@@ -7,7 +7,8 @@ import chardet
 # The other code pages that chardet knows differ from these in a few letters, which it cannot tell
 # apart in short values. They need the `encoding` option.
 _EXTENDING_ASCII = ("ascii", "utf-8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949")
-_OTHERS = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1140")
+_UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+EBCDIC = "cp1140"
 # By far the commonest code page, so a rival must win clearly.
 _WEIGHTS = {"cp1252": 2}
 _LINES = 20
@@ -17,7 +18,8 @@ def detect_encoding(sample: bytes, *, after_ascii: bool = False) -> str | None:
     """None if the sample does not show it."""
     # In a table the few telling lines drown among the digits, so each also gets a say of its own.
     telling = [line for line in sample.split(b"\n") if not line.isascii() and b"\0" not in line]
-    candidates = _EXTENDING_ASCII + (() if after_ascii else _OTHERS)
+    candidates: tuple[str, ...] = _EXTENDING_ASCII + (() if after_ascii else _UNICODE)
+    candidates += () if after_ascii or b"\n" in sample else (EBCDIC,)
     votes: defaultdict[str, float] = defaultdict(float)
     for text in (sample, *telling[:_LINES]):
         for guess in chardet.detect_all(

@@ -3,12 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes, keep_only, to_mask
+from forebay.schemas.columns import (
+    Array,
+    Mask,
+    bytes_of,
+    from_bytes,
+    keep_only,
+    present_in,
+    to_mask,
+)
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import BadRow, Batch, Place
 from forebay.streams.reading.context import Context
@@ -46,6 +55,10 @@ def read_fixed(text: Text, layout: Layout, context: Context) -> Iterator[Batch]:
         skip_lines=text.lines_read + table.top,
         header=table.header is not None,
     )
+    if layout.tight:
+        context.warn(
+            f"Some columns are only one space apart. If {options.spans} is wrong, set `spans`."
+        )
     heading = text.block().text(*bounds[table.top : table.top + 2].tolist())
     text.take(int(bounds[table.start]), table.start)
     return tidy(reader.batches(text, table, options), table, context, heading)
@@ -72,6 +85,8 @@ class _Reader:
         self._context = context
         # Declared columns may touch, and may leave text out on purpose.
         self._detected = context.options.spans is None
+        edges = [0, *chain.from_iterable(layout.spans), OPEN_END]
+        self._unread = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
 
     def cells(self, line: str) -> list[str]:
         """A line that does not keep to the columns is one cell, as a title is."""
@@ -91,6 +106,7 @@ class _Reader:
             lines = keep_only(from_bytes(data, bounds), ~broken).view(pa.string())
             ignored = to_mask(pc.match_substring_regex(lines, rf"^\s*$|{RULE[:-1]}\s*$"))
             is_ascii = data.isascii()
+            self._report_unread(lines, ignored, text.line, is_ascii)
             misaligned = self._misaligned(lines, is_ascii) & ~ignored
             faults = dict.fromkeys(np.flatnonzero(misaligned).tolist(), _MISALIGNED)
             for record in np.flatnonzero(broken).tolist():
@@ -109,6 +125,18 @@ class _Reader:
             )
             text.take(int(bounds[-1]), len(numbers))
             yield batch.keep(~(broken | ignored | misaligned))
+
+    def _report_unread(
+        self, lines: pa.Array, ignored: Mask, first_line: int, is_ascii: bool
+    ) -> None:
+        for span in list(self._unread):
+            if (found := present_in(_value(_slice(lines, *span, is_ascii))) & ~ignored).any():
+                self._unread.remove(span)
+                line = first_line + int(np.argmax(found))
+                self._context.warn(
+                    f"Text outside `spans` was not loaded, as on line {line:,} "
+                    f"after position {span[0]}."
+                )
 
     def _misaligned(self, lines: pa.Array, is_ascii: bool) -> Mask:
         found = np.zeros(len(lines), bool)

@@ -14,7 +14,7 @@ from forebay.streams.reading.grid import kind_of
 
 Span = tuple[int, int]
 
-RULE = r"^[-=_+| ]*(---|===|___)[-=_+| ]*$"
+RULE = r"^[-=_+| ]*(--|==|__)[-=_+| ]*$"
 _PADDED = re.compile(r"\S {2,}\S|^ +\S+ +\S")
 _MAX_CELLS = 20_000_000
 
@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     spans: list[Span]
     # Stretches that belong to no column. A word that starts in one is an unforeseen column.
     unused: Sequence[Span] = ()
+    # Whether a single space is all that parts two of the columns.
+    tight: bool = False
 
 
 OPEN_END = 99_999_999
@@ -31,6 +33,10 @@ OPEN_END = 99_999_999
 
 def find_layout(lines: Sequence[str], *, surely: bool) -> Layout | None:
     """None if the lines do not stand in columns. With `surely`, they need not look padded."""
+    # The rule under a report's headings has a stretch of dashes for each column.
+    for rule in (line for line in lines[1:10] if re.fullmatch(r" *-{2,}( +-{2,})+ *", line)):
+        starts = [dashes.start() for dashes in re.finditer("-+", rule)]
+        return Layout(list(pairwise([0, *starts[1:], OPEN_END])))
     lines = [line.rstrip() for line in lines if line.strip() and not re.match(RULE, line)]
     lines = [line for line in lines if not line.startswith("# ")] or lines
     padded = [n for n, line in enumerate(lines) if _PADDED.search(line)]
@@ -108,4 +114,6 @@ def _with_gaps(spans: list[Span], used: Array) -> Layout:
             case grows_away, _:
                 cuts.append(right[0])
                 unused += [(left[1], right[0])] * grows_away
-    return Layout(list(pairwise([*cuts, OPEN_END])), unused)
+    return Layout(
+        list(pairwise([*cuts, OPEN_END])), unused, any(b[0] - a[1] == 1 for a, b in pairwise(spans))
+    )

@@ -83,11 +83,17 @@ def _read_text(text: Text, context: Context) -> Iterator[Batch]:
         if layout := declared or _layout(text, _LAYOUT_SAMPLE_BYTES, surely=True):
             return read_fixed(text, layout, context)
         raise context.no_table()
+    first_line = b"".join(sample.splitlines()[:1]).decode(errors="replace")
+    only_field = context.field_count == 1 and context.is_field and context.is_field(first_line)
+    if only_field and options.delimiter is None and not re.search(r"[,;|\t]", first_line):
+        options = structs.replace(options, delimiter="")
     dialect, fit = sniff(sample, final, options, context.usual)
     if kind is None and _may_be_fixed(sample, dialect, fit, options):
         layout = _layout(text, SAMPLE_BYTES) and _layout(text, _LAYOUT_SAMPLE_BYTES)
         if layout:
             return read_fixed(text, layout, context)
+    if options.delimiter is None and not dialect.delimiter and re.search(r"[,;|\t:¦~]", first_line):
+        context.warn("The file was read as one column. If it has more, set `delimiter`.")
     return read_delimited(text, dialect, context)
 
 

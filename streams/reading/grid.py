@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 
 from forebay.streams.reading.context import Context, excerpt
 
@@ -21,7 +21,7 @@ _UNIT = re.compile(
     r"[(\[]\D{1,20}[)\]]|[$€£¥%]|°[CF]?|EUR|USD|GBP|pcs|min|h"
     r"|[kMmcµ]?(g|m|l|s|W|Wh|V|A|Pa|Hz)[²³]?(/\w{1,3})?"
 )
-_MISSING = frozenset({"", "NA", "N/A", "NULL"})
+_MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "\\n"})
 SAMPLE_ROWS = 250
 _PROBED_ROWS = 30
 
@@ -71,11 +71,24 @@ def find_table(
     if not has_header and context.options.header is None:
         context.warn(f"No header was found. If line {lines[top]:,} is one, set `header=true`.")
 
+    if (
+        has_header
+        and not (context.options.header or context.is_field)
+        and any(map(kind_of, rows[top]))
+    ):
+        context.warn(
+            f"Line {lines[top]:,} was taken as the header. If it is data, set `header=false`."
+        )
+
     start = top + has_header
-    if has_header and grid.kinds and start < len(rows) and _is_units(rows[start]):
-        context.warn(f"Line {lines[start]:,} gives units and was not loaded: {quoted(rows[start])}")
+    if has_header and start < len(rows) and _is_units(rows[start], grid.kinds):
+        context.warn(
+            f"Line {lines[start]:,} belongs to the header and was not loaded: {quoted(rows[start])}"
+        )
         start += 1
     body = [row for row in rows[start:] if filled(row)]
+    if not body:
+        context.warn(f"The file has no rows under its header: {quoted(rows[top])}")
     left, right = 0, len(rows[top]) if has_header else grid.width
 
     def is_unused(column: int) -> bool:
@@ -86,7 +99,7 @@ def find_table(
     if trim and has_header:
         while is_unused(left):
             left += 1
-    while trim and is_unused(right - 1) and (has_header or right > context.field_count):
+    while trim and is_unused(right - 1) and (has_header or right > context.field_count > 0):
         right -= 1
     context.check_columns(right - left)
     header = tuple(rows[top][left:right]) if has_header else None
@@ -106,7 +119,7 @@ class _Grid:
         self._below = [row for row in plain if self._is_full(row)][1 : _PROBED_ROWS + 1]
         self.kinds: dict[int, str] = {}
         for column, cells in enumerate(zip_longest(*self._below, fillvalue="")):
-            kinds = Counter(kind_of(cell) for cell in cells if cell.strip() not in _MISSING)
+            kinds = Counter(kind_of(cell) for cell in cells if cell.strip().lower() not in _MISSING)
             for kind, count in kinds.items():
                 if kind and 2 * count >= kinds.total():
                     self.kinds[column] = kind
@@ -122,7 +135,9 @@ class _Grid:
                 ):
                     return index, True
         if options.header is False:
-            return self._first_of_data(used), False
+            return next(
+                (n for n in used if len(rows[n]) > 1 and not rows[n][0].startswith("# ")), used[0]
+            ), False
         if options.skip_lines is not None:
             return used[0], options.header or not self._is_data(rows[used[0]])
 
@@ -130,7 +145,9 @@ class _Grid:
         candidates = [index for index in above if self._is_full(rows[index])]
         if candidates:
             untitled = (index for index in candidates if not self._is_title(index))
-            return next(untitled, candidates[-1]), True
+            # Without typed columns every row is a candidate, and only the first few can be it.
+            header = next(untitled, candidates[-1] if self.kinds else candidates[0])
+            return header, True
         # A header can be mostly blank, as when pandas leaves its index unnamed.
         if above and len(last := rows[above[-1]]) == self.width and not self._is_data(last):
             sparse_title = filled(last) == 1 and last[0].strip()
@@ -164,11 +181,13 @@ class _Grid:
 
     def _is_data(self, row: Row) -> bool:
         if not self._below:  # a lone row
-            return 2 * sum(map(bool, map(kind_of, row))) >= max(filled(row), 1)
+            return any(kind_of(cell) and not _YEAR.fullmatch(cell) for cell in row)
+        if _is_periods(row) and not _is_periods(self._below[-1]):
+            return False
         votes = 0
         for column, kind in self.kinds.items():
             cell = _cell(row, column)
-            if cell not in _MISSING:
+            if cell.lower() not in _MISSING:
                 votes += (
                     1 if kind_of(cell) == kind and not self._is_year_heading(cell, column) else -1
                 )
@@ -186,10 +205,17 @@ class _Grid:
         """Whether a row that is as wide as a header is prose all the same."""
         row, rest = self._rows[index], self._rows[index + 1 : index + 2]
         following = rest[0] if rest else row
-        if self.kinds and (_is_comment(row) or not filled(following) or self._is_data(row)):
+        if row[0].startswith("# ") or (
+            row[0].rstrip().endswith(":") and not all(c.endswith(":") for c in row)
+        ):
             return True
-        return row[0].startswith("# ") or (
-            _has_spaced_cells(row) and not _has_spaced_cells(following)
+        double_spaced = not any(map(filled, self._rows[index + 3 : index + 4]))
+        return bool(self.kinds) and (
+            _is_comment(row)
+            or len(row) < self.width
+            or any(map(kind_of, row))
+            or not (filled(following) or double_spaced)
+            or (_has_spaced_cells(row) and not _has_spaced_cells(following))
         )
 
 
@@ -197,9 +223,23 @@ def _cell(row: Row, column: int) -> str:
     return row[column].strip() if column < len(row) else ""
 
 
-def _is_units(row: Row) -> bool:
-    cells = [cell.strip() for cell in row if cell.strip(" -")]
-    return bool(cells) and all(map(_UNIT.fullmatch, cells))
+def _is_periods(row: Row) -> bool:
+    """Whether its values are years or months that run on, as the headings of a time series do."""
+    values = [cell.strip() for cell in row if kind_of(cell)]
+    if len(values) < 2 or not all(
+        re.fullmatch(r"(19|20)\d\d([.-]\d\d)?", value) for value in values
+    ):
+        return False
+    steps = {int(b[:4]) - int(a[:4]) for a, b in pairwise(values)}
+    return len(set(values)) == len(values) and (steps <= {0, 1} or steps in ({-1}, {5}, {10}))
+
+
+def _is_units(row: Row, typed: Collection[int]) -> bool:
+    """Or dashes, which underline the header."""
+    cells = {column: cell.strip() for column, cell in enumerate(row) if cell.strip(" -")}
+    if not cells:
+        return any("--" in cell for cell in row)
+    return any(column in typed for column in cells) and all(map(_UNIT.fullmatch, cells.values()))
 
 
 def _is_comment(row: Row) -> bool:

@@ -19,7 +19,8 @@ QUOTE = ord('"')
 STRING = rb'"(?:[^"\\]|\\.)*+"'
 _KEY = re.compile(rb"(%b)\s*:\s*" % STRING)
 MEMBERS = msgspec.json.Decoder(dict[str, Raw])
-_NULL = Raw(b"null")
+# Stands for a key that a record lacks. It starts as null does, and is told from it by its length.
+_ABSENT = Raw(b"n")
 _STRINGS = msgspec.json.Decoder(list[str])
 
 Values = Sequence[Raw]
@@ -55,7 +56,7 @@ class Keys:
             try:
                 self._kind = msgspec.defstruct(
                     "Record",
-                    [(attribute, Raw, _NULL) for attribute in attributes],
+                    [(attribute, Raw, _ABSENT) for attribute in attributes],
                     rename=attributes,
                     forbid_unknown_fields=True,
                     gc=False,
@@ -64,7 +65,7 @@ class Keys:
                 self._kind = None
 
     def values_of(self, members: dict[str, Raw]) -> Values:
-        return [members.get(name, _NULL) for name in self.names]
+        return [members.get(name, _ABSENT) for name in self.names]
 
 
 class RawColumn(NamedTuple):
@@ -77,6 +78,16 @@ class RawColumn(NamedTuple):
     @property
     def is_nested(self) -> bool:
         return bool(np.isin(self.first_bytes, np.frombuffer(b"[{n", np.uint8)).all())
+
+    @property
+    def members(self) -> int:
+        """How many of the records have the key."""
+        absent = (self.first_bytes == ord("n")) & (np.diff(bytes_of(self.text)[1]) < len("null"))
+        return len(absent) - int(np.count_nonzero(absent))
+
+    @property
+    def has_numbers(self) -> bool:
+        return bool(np.isin(self.first_bytes, np.frombuffer(b"-0123456789", np.uint8)).any())
 
     def decoded(self) -> pa.Array:
         text = self.text

@@ -35,20 +35,28 @@ def split_lines(data: bytes, final: bool) -> Spans:
     return Spans(bounds[lines], bounds[lines + 1], lines, int(bounds[-1]), len(bounds) - 1)
 
 
-def brackets(data: bytes) -> tuple[Array, Array]:
+def brackets(data: bytes, also: int | None = None) -> tuple[Array, Array]:
     """The brackets and braces outside strings, and the depth of nesting after each."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     array = np.frombuffer(data, np.uint8)
     folded = array | 0x20  # makes [ and ] into { and }
-    opens = folded == ord("{")
-    places = np.flatnonzero(opens | (folded == ord("}")))
+    opens, closes = folded == ord("{"), folded == ord("}")
+    places = np.flatnonzero(opens | closes if also is None else opens | closes | (array == also))
     if len(places):
         is_quote = (array == ord('"')).view(np.uint8)
-        # Whether the stretch before each bracket has an odd number of quotes.
+        # Whether the stretch before each place has an odd number of quotes.
         odd = np.bitwise_xor.reduceat(is_quote, np.concatenate(([0], places)))[:-1]
         places = places[np.bitwise_xor.accumulate(odd) == 0]
-    return places, np.cumsum(np.where(opens[places], 1, -1))
+    return places, np.cumsum(opens[places].astype(np.int32) - closes[places])
+
+
+def member_count(objects: bytes) -> int:
+    """How many keys the objects have between them, a repeated one counting twice."""
+    places, depths = brackets(objects, also=ord(":"))
+    return int(
+        np.count_nonzero((depths == 1) & (np.frombuffer(objects, np.uint8)[places] == ord(":")))
+    )
 
 
 class ObjectSplitter:

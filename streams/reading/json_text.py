@@ -24,7 +24,13 @@ from forebay.streams.reading.json_columns import (
     raw_columns,
     value_spans,
 )
-from forebay.streams.reading.json_records import ObjectSplitter, Spans, brackets, split_lines
+from forebay.streams.reading.json_records import (
+    ObjectSplitter,
+    Spans,
+    brackets,
+    member_count,
+    split_lines,
+)
 from forebay.streams.reading.json_uniform import uniform_columns
 from forebay.streams.reading.text import SAMPLE_BYTES, Block, Text, line_bounds, undecodable
 
@@ -56,6 +62,8 @@ def read_json(text: Text, kind: Format, context: Context) -> Iterator[Batch]:
     if kind == "json":
         sample, _ = text.sample(SAMPLE_BYTES)
         envelope = _ENVELOPE.match(sample)
+        if envelope and context.is_field and context.is_field(_key_of(envelope)):
+            envelope = None
         if opening := envelope or re.match(rb"\s*\[", sample):
             text.take(opening.end(), len(line_bounds(opening[0], final=False)) - 1)
         split = ObjectSplitter(bool(opening), context)
@@ -79,14 +87,19 @@ def read_json(text: Text, kind: Format, context: Context) -> Iterator[Batch]:
     context.offset += len(text.data)
 
 
+def _key_of(envelope: re.Match[bytes]) -> str:
+    return (envelope["first"] or envelope["usual"])[1:-1].decode(errors="replace")
+
+
 def _check_rest(text: Text, envelope: re.Match[bytes] | None, context: Context) -> None:
     rest, final = text.sample(context.settings.max_record_bytes)
     if envelope and final and len(depths := brackets(rest)[1]) and depths[-1] == -1 <= depths.min():
-        key = (envelope["first"] or envelope["usual"]).decode(errors="replace")
         others = envelope["before"] or rest.strip() != b"}"
         left_out = "; the rest of the outer object was not loaded" if others else ""
         if (depths < 0).sum() == 1:
-            context.warn(f"The records were taken from the key {excerpt(key[1:-1])}{left_out}.")
+            context.warn(
+                f"The records were taken from the key {excerpt(_key_of(envelope))}{left_out}."
+            )
             return
     if rest.strip(b"` \t\r\n") or envelope:
         raise FileError(
@@ -141,7 +154,8 @@ class _Reader:
             origin=_Origin(block, spans, tuple(self.keys.names)),
             bad=[BadRow(int(lines[n]), n, *fault, []) for n, fault in sorted(faults.items())],
             nested=frozenset(n for n, column in enumerate(raw) if column.is_nested),
-            point="certain",
+            native=frozenset(n for n, column in enumerate(raw) if column.has_numbers),
+            point_likely=True,
         )
 
     def _columns(
@@ -155,9 +169,13 @@ class _Reader:
                 absent = absent_column(len(spans.starts))
                 return [found.get(name, absent) for name in self.keys.names]
             rows = self._all_at_once(block, spans, options)
-        if rows is None:
-            rows = self._one_by_one(block, spans, faults)
-        return raw_columns(rows, len(self.keys.names))
+        if rows is not None:
+            columns = raw_columns(rows, len(self.keys.names))
+            if member_count(block.data[: spans.ends[-1]]) == sum(
+                column.members for column in columns
+            ):
+                return columns
+        return raw_columns(self._one_by_one(block, spans, faults), len(self.keys.names))
 
     def _all_at_once(self, block: Block, spans: Spans, options: ReadOptions) -> list[Values] | None:
         """All records in one call, if each is plainly one object."""
@@ -175,20 +193,25 @@ class _Reader:
     def _one_by_one(
         self, block: Block, spans: Spans, faults: dict[int, tuple[str, str]]
     ) -> list[Values]:
-        objects = []
-        view = memoryview(block.data)
+        objects, texts = {}, {}
         for record, (start, end) in enumerate(
             zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
         ):
             try:
                 if record not in faults:
-                    objects.append(MEMBERS.decode(view[start:end]))
+                    objects[record] = MEMBERS.decode(text := block.data[start:end])
+                    texts[record] = text
             except msgspec.ValidationError:
                 faults[record] = ("not_an_object", "the record is not a JSON object")
             except msgspec.DecodeError as error:
                 faults[record] = ("invalid_json", str(error))
-        self.keys.learn(objects)
-        return list(map(self.keys.values_of, objects))
+        if member_count(b"".join(texts.values())) != sum(map(len, objects.values())):
+            for record, text in texts.items():
+                if objects[record] and not value_spans(text):
+                    faults[record] = ("repeated_json_key", "the object has the same key twice")
+                    del objects[record]
+        self.keys.learn(objects.values())
+        return list(map(self.keys.values_of, objects.values()))
 
     def _check_depth(self, columns: list[RawColumn]) -> None:
         limit = self._context.settings.max_json_depth

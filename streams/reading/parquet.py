@@ -32,7 +32,7 @@ def read_parquet(file: IO[bytes], context: Context) -> Iterator[Batch]:
         yield _batch(pa.RecordBatch.from_pylist([], schema), context)
         for typed in parquet.iter_batches(rows, use_threads=False):
             yield _batch(typed, context)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise FileError("invalid_parquet", f"The file cannot be read as Parquet: {error}") from None
 
 
@@ -50,7 +50,10 @@ def _batch(typed: pa.RecordBatch, context: Context) -> Batch:
         nested=frozenset(
             n for n, kind in enumerate(typed.schema.types) if pa.types.is_nested(kind)
         ),
-        point="certain",
+        native=frozenset(
+            n for n, kind in enumerate(typed.schema.types) if "string" not in str(kind)
+        ),
+        point_likely=True,
     )
     context.line += len(typed)
     context.offset += len(typed)

@@ -16,7 +16,7 @@ _COMMON = ("\t", ";", "|", ",")
 # These count only if they cut every record alike.
 _RARE = ("\x1f", "\x01", "^", "~", " ")
 _RECORDS = 100
-_NUMBER_WITH_COMMAS = re.compile(r"\s*-?[\d.]+(,[\d.]+)*\s*")
+_NUMBER_WITH_COMMAS = re.compile(r"[-($€£¥\s]*[\d.]+(,[\d.]+)*[-)%$€£¥\s]*")
 
 
 @dataclass
@@ -53,7 +53,9 @@ class _Trial:
         if self.dialect.delimiter in _RARE:
             has_values = any(map(kind_of, self.rows[-1])) and not any(map(kind_of, self.rows[0]))
             aligned = any("" in row for row in self.rows)
-            return self.fit == 1 and (self.dialect.delimiter != " " or (has_values and not aligned))
+            is_prose = len(self.rows[-1]) < 3 or kind_of(" ".join(self.rows[-1])) == "date"
+            by_spaces = has_values and not aligned and not is_prose
+            return self.fit == 1 and (self.dialect.delimiter != " " or by_spaces)
         titles = next(index for index, row in enumerate(self.rows) if len(row) > 1)
         if not titles:
             return True
@@ -65,7 +67,7 @@ class _Trial:
     def _is_one_value(self, row: list[str]) -> bool:
         """Whether the cells read as `1,5` or `Smith, Ann`, cut at the comma."""
         spaced = self.dialect.skip_space or all(cell.startswith(" ") for cell in row[1:])
-        if len(row) < 3 and spaced and not any(map(kind_of, row[1:])):
+        if spaced and not any(map(kind_of, row[1:])):
             return True
         return bool(_NUMBER_WITH_COMMAS.fullmatch(",".join(row)))
 

@@ -13,7 +13,7 @@ from forebay.schemas.columns import Array, Mask, from_bytes, to_mask
 from forebay.schemas.options import RowDelimiter
 from forebay.streams.reading.batch import rows_per_batch
 from forebay.streams.reading.context import Context
-from forebay.streams.reading.encoding import detect_encoding
+from forebay.streams.reading.encoding import EBCDIC, detect_encoding
 from forebay.streams.reading.stream import ByteStream
 
 SAMPLE_BYTES = 64 << 10
@@ -183,7 +183,10 @@ class Text:
             self._watch_for_encoding(raw)
         if self._decoder is None:
             return raw
-        return self._decoder.decode(raw, self.at_end).encode(errors="surrogatepass")
+        decoded = self._decoder.decode(raw, self.at_end)
+        if self.encoding in (EBCDIC, "cp037", "cp273", "cp500"):
+            decoded = decoded.replace("\x85", "\n")  # a mainframe's own line ending
+        return decoded.encode(errors="surrogatepass")
 
     def _watch_for_encoding(self, raw: bytes) -> None:
         context = 64

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,11 @@ MAX_FOOTER_ROWS = 10
 _DOS_END_OF_FILE = "\x1a"
 
 _TOTAL = re.compile(
-    r"(grand |sub-?)?totals?( rows| records)?|sum|summe|gesamt(summe)?|totaal|totale|合計", re.I
+    r"(grand |sub-?)?totals?( rows| records)?|sum|summe"
+    r"|gesamt(summe)?|insgesamt|totaal|totale|合計",
+    re.I,
 )
+_CLOSING = re.compile(r"\b(totals?|balance|saldo)\b|^(T|TRL|TRAILER)$", re.I)
 _REMARK = re.compile(
     r"[#*©`]|[-=_]{3}|\(?\d[\d,.]* (rows?|records?|lines?)\b"
     r"|(totals?|notes?|sources?|quelle|end of|eof|trailer|copyright|generated|exported|printed"
@@ -64,7 +68,10 @@ def _within(batch: Batch, table: Table) -> Batch:
         for row in np.flatnonzero(outside).tolist()
     ]
     columns = batch.columns[table.left : table.right]
-    return replace(batch, columns=columns, bad=sorted(batch.bad + bad)).keep(~outside)
+    native = frozenset(column - table.left for column in batch.native)
+    return replace(batch, columns=columns, native=native, bad=sorted(batch.bad + bad)).keep(
+        ~outside
+    )
 
 
 def _has_value(column: pa.Array) -> Mask:
@@ -103,7 +110,11 @@ def _repeated_headers(batch: Batch) -> Mask:
     for name, column in zip(header, batch.columns, strict=False):
         if not repeated.any():
             break
-        repeated &= to_mask(pc.equal(column, name)) if name else ~present_in(column)
+        repeated &= (
+            to_mask(pc.is_in(column, pa.array([name, f"\ufeff{name}"])))
+            if name
+            else ~present_in(column)
+        )
     return repeated
 
 
@@ -120,18 +131,19 @@ class _Footers:
         self._sparse_is_usual = table.width == 1 or any(
             filled(row) == 1 and len(row) > 1 for row in body
         )
-        self._total_is_usual = table.width == 1 or any(map(_is_total, body))
+        self._usual_totals = {_label(row)[1] for row in body if _is_total(row)}
 
     def remove(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         held: list[Batch] = []
         footer: list[_Entry] = []
-        last_row: _Entry | None = None
+        last_rows: list[_Entry] = []
         for batch in batches:
             closing: list[_Entry] = []
-            for entry in _backwards(batch, with_text=self._context.trailer is not None):
+            for entry in (entries := _backwards(batch, self._context.trailer is not None)):
                 if not self._is_footer(entry):
                     yield from held
-                    held, footer, last_row = [], [], entry
+                    held, footer = [], []
+                    last_rows = [entry, *islice(entries, 1), *last_rows][:2]
                     break
                 closing.insert(0, entry)
                 if len(closing) > MAX_FOOTER_ROWS:
@@ -146,16 +158,16 @@ class _Footers:
                 yield above
             else:
                 yield batch
-        self._report(footer if held else [], last_row)
+        self._report(footer if held else [], last_rows)
 
-    def _report(self, footer: list[_Entry], last_row: _Entry | None) -> None:
-        detecting = self._context.options.footer is not False
-        if detecting and last_row and not last_row.is_bad and self._is_sparse(last_row.cells):
-            label = _label(last_row.cells)[1]
-            if " " in label and not kind_of(label):
+    def _report(self, footer: list[_Entry], last_rows: list[_Entry]) -> None:
+        for entry in reversed(last_rows) if self._context.options.footer is None else ():
+            label = _label(entry.cells)[1]
+            closing = _is_total(entry.cells) or (self._table.width > 1 and _CLOSING.search(label))
+            sparse = entry is last_rows[0] and self._is_sparse(entry.cells) and " " in label
+            if not entry.is_bad and not kind_of(label) and (closing or sparse):
                 self._context.warn(
-                    f"Line {last_row.line:,} was read as a row, but may be a footer: "
-                    + excerpt(label)
+                    f"Line {entry.line:,} was read as a row, but may be a footer: {excerpt(label)}"
                 )
         for entry in footer:
             if (count := self._trailer_count(entry)) is not None:
@@ -180,20 +192,27 @@ class _Footers:
         if self._context.options.footer is False:
             return False
         if _is_total(entry.cells):
-            return not self._total_is_usual
+            return self._table.width > 1 and _label(entry.cells)[1] not in self._usual_totals
         column, label = _label(entry.cells)
         if label == _DOS_END_OF_FILE:
             return True
         misfit = entry.is_bad or (column in self._table.typed and not kind_of(label))
         if not (misfit or self._is_sparse(entry.cells)):
             return False
-        if _REMARK.match(label) and (entry.is_bad or filled(entry.cells) < self._table.width):
+        # "Count Basie" is a name, where "Count: 3" is a remark.
+        punctuated = (
+            misfit or not label.replace(" ", "").isalpha() or label.lower().startswith("end of")
+        )
+        if (
+            _REMARK.match(label)
+            and punctuated
+            and (entry.is_bad or filled(entry.cells) < self._table.width)
+        ):
             return True
         sentence = label[:1].isupper() or label.endswith(".")
-        words = len(label.split(maxsplit=8))
-        return (
-            column == 0 and filled(entry.cells) == 1 and sentence and words >= (3 if misfit else 8)
-        )
+        fewest_words = 3 if column in self._table.typed else 5 if misfit else 8
+        is_alone = column == 0 and filled(entry.cells) == 1
+        return is_alone and sentence and len(label.split(maxsplit=8)) >= fewest_words
 
 
 def _backwards(batch: Batch, with_text: bool) -> Iterator[_Entry]:
@@ -215,4 +234,6 @@ def _label(cells: Row) -> tuple[int, str]:
 
 def _is_total(cells: Row) -> bool:
     column, label = _label(cells)
-    return column < 3 and bool(_TOTAL.fullmatch(label.rstrip(":")))
+    return column < 3 and bool(
+        _TOTAL.fullmatch(re.sub(r" ?(\(.*\))?:?$", "", label[:100], count=1))
+    )

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -104,8 +105,14 @@ def _is_cover(sheet: calamine.CalamineSheet) -> bool:
     return len(cells) == 1 or all(len(str(cell).split()) > 2 for cell in cells)
 
 
+class _Number(str):
+    """The text of a numeric cell."""
+
+
 def _number(value: float) -> str:
-    return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+    if value.is_integer():  # by its shortest spelling: past 2**53, int() would invent digits
+        return str(int(value)) if abs(value) < 2**53 else f"{Decimal(repr(value)):f}"
+    return _Number(value)
 
 
 def _duration(value: timedelta) -> str:
@@ -136,7 +143,7 @@ def _batches(
     size = rows_per_batch(width) // 4 + 1
     while True:
         chosen = list(islice(rows, size))
-        cells = zip(*chosen, strict=True) if chosen else [()] * width
+        cells = list(zip(*chosen, strict=True)) if chosen else [()] * width
         columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
         records = np.arange(len(chosen))
         yield Batch(
@@ -146,7 +153,7 @@ def _batches(
             lines=context.line + records,
             records=records,
             origin=CellOrigin(columns, context.offset + 1),
-            point="certain",
+            native=frozenset(n for n, column in enumerate(cells) if _Number in map(type, column)),
         )
         context.line += len(chosen)
         context.offset += len(chosen)

@@ -42,6 +42,8 @@ _CLOCK = rb"(?P<hour>99?):(?P<minute>99)(?::(?P<second>99)%b)?(?:%b?(?P<half>[ap
     _FRACTION,
     SPACE,
 )
+# As Oracle and Db2 write it.
+_DOTTED_CLOCK = rb"(?P<hour>99)\.(?P<minute>99)\.(?P<second>99)%b(?: (?P<half>[ap])m)?" % _FRACTION
 _COMPACT_CLOCK = rb"(?P<hour>99)(?P<minute>99)(?P<second>99)" + _FRACTION
 _ZONE = (
     rb"(?: ?(?P<utc>z|utc|gmt))?"
@@ -56,7 +58,11 @@ def _padded(pattern: bytes) -> re.Pattern[bytes]:
 _PATTERNS = [
     (layout, _padded(rb"%b%b(?:%b%b)?" % (_WEEKDAY, date, clock, _ZONE)))
     for layout, date in _DATES
-    for clock in [rb"[t ]?" + _COMPACT_CLOCK if layout == COMPACT else rb"(?:t|,? +)" + _CLOCK]
+    for clock in (
+        [rb"[t ]?" + _COMPACT_CLOCK]
+        if layout == COMPACT
+        else [rb"(?:t|,? +)" + _CLOCK, rb"[- ]" + _DOTTED_CLOCK]
+    )
 ] + [(TIME_ONLY, _padded(_CLOCK))]
 
 

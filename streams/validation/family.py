@@ -7,7 +7,7 @@ only add up, so the outcome cannot depend on where the batches were cut.
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -40,8 +40,8 @@ class Cues(NamedTuple):
     """What a family is told about a column, beside its text."""
 
     options: ReadOptions
-    # How surely the format says that a point is a decimal point: see `Batch.point`.
-    point: str = "unknown"
+    # How surely the format says that the point in 1.234 is a decimal point.
+    point: Literal["certain", "likely", "unknown"] = "unknown"
     # The field's strptime pattern.
     pattern: str | None = None
 

@@ -125,11 +125,12 @@ def _traits(shape: bytes, core: bytes, spellings: dict[str, _Spelling], currency
     traits += [f"fraction {mark}" for mark, s in spellings.items() if s.fraction or s.exponent]
     if re.match(rb"09", core):
         traits.append("leading zero")
-    # Telephone numbers, part numbers such as 12E3, and IP addresses only look like numbers.
+    # Telephone numbers, and part numbers such as 12E3, only look like numbers.
     if re.fullmatch(rb"\s*(\+9[09 ]{6,}|[09]+[eE][09]+)\s*", shape):
         traits.append("code")
-    if re.fullmatch(rb"9{1,3}(\.999){3}", core):
-        traits.append("dotted")
+    # These are numbers only among others: a column of nothing else holds addresses or footnotes.
+    if re.fullmatch(rb"\s*(9{1,3}(\.999){3}|999( [09]99){2}|\(99?\))\s*", shape):
+        traits.append("doubtful")
     return traits
 
 
@@ -138,6 +139,7 @@ class Numbers(Family):
 
     def __init__(self, text: pa.Array, cues: Cues) -> None:
         self._text = text
+        self._native = cues.point == "certain"
         self.tally = Counter()
         self._shapes: Shapes | None = None
         if only_plain_integers(text):
@@ -152,6 +154,7 @@ class Numbers(Family):
         if cues.point != "unknown":
             evidence = _POINT if cues.point == "certain" else "likely point"
             self.tally[evidence] += self.tally["contested point"]
+            self.tally["native"] = int(self._native)
         for mark in _GRAMMARS:
             self.tally[f"wide {mark}"] = int(self._too_wide(shapes, mark).sum())
 
@@ -163,6 +166,8 @@ class Numbers(Family):
     @classmethod
     def settle(cls, tally: Tally, hints: Hints) -> Settled:
         mark = hints.options.decimal or clear_winner(tally, _POINT, _COMMA, tally["contested"])
+        if tally["native"] and not tally[_COMMA] and tally["contested"] == tally["contested point"]:
+            mark = _POINT  # whatever the options say of text
         if mark is None and not tally[_POINT] and tally["contested"]:
             signs = {hints.elsewhere, _POINT if tally["likely point"] else None} - {None}
             mark = hints.habit if not signs else signs.pop() if len(signs) == 1 else None
@@ -188,7 +193,7 @@ class Numbers(Family):
 
     @classmethod
     def infer(cls, tally: Tally, style: str, field: Field) -> Field | None:
-        if tally["leading zero"] or tally["code"] or tally["dotted"] == tally[VALUES]:
+        if tally["leading zero"] or tally["code"] or tally["doubtful"] == tally[VALUES]:
             return None
         whole = not tally[f"fraction {style[0]}"] and not tally[f"wide {style[0]}"]
         return replace(field, type="integer" if whole else "number")
@@ -198,7 +203,12 @@ class Numbers(Family):
         if shapes is None:
             return Converted(text.cast(pa.int64()) if integer else text, [])
         mark = style[0]
-        reasons = [_refusal(shape, style, integer, inferred) for shape in self._studied]
+        reasons = [
+            ("not_a_number", "could be a typed number, or text with a thousands mark")
+            if self._native and mark == _COMMA and "contested point" in shape.traits
+            else _refusal(shape, style, integer, inferred)
+            for shape in self._studied
+        ]
         faults = [
             Fault(shapes.spread([each == reason for each in reasons]), *reason)
             for reason in dict.fromkeys(reasons)

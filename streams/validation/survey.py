@@ -53,6 +53,8 @@ class Verdict(NamedTuple):
     choice: Choice
     # Why the values could mean two things, or why they stay text.
     doubt: str | None = None
+    # No value has been seen, so any type would do.
+    empty: bool = False
 
 
 class ColumnSurvey:
@@ -103,14 +105,19 @@ class ColumnSurvey:
             own = dataclasses.replace(known, options=options_for(self.field, known.options))
             settled = family.settle(tally, own)
             if not self.infer:
-                return Verdict(Choice(self._declared(tally), settled.style), settled.doubt)
+                return Verdict(
+                    Choice(self._declared(tally), settled.style), settled.doubt, not tally[VALUES]
+                )
             if tally[VALUES] and (field := family.infer(tally, settled.style, self.field)):
                 if settled.doubt or settled.mixed:
                     why = settled.doubt or "its values are not all spelled the same way"
                     return Verdict(Choice(self.field), why)
                 return Verdict(Choice(field, settled.style))
         odd = self._odd_value and f"{excerpt(self._odd_value)} is unlike most of its values"
-        return Verdict(Choice(self.field), odd)
+        tallies = self._tallies.values()
+        return Verdict(
+            Choice(self.field), odd, bool(tallies) and not any(t[VALUES] for t in tallies)
+        )
 
     def _declared(self, tally: Tally) -> Field:
         if self._settle_zone and not self.field.timezone and tally["naive"] > tally["zoned"]:

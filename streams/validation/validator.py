@@ -19,9 +19,9 @@ from forebay.schemas.columns import present_in
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import FileError, NotDataError
-from forebay.schemas.execution import Conventions, Reading, Request
+from forebay.schemas.execution import Reading, Request
 from forebay.schemas.settings import Settings
-from forebay.schemas.table_schema import Schema, values_of
+from forebay.schemas.table_schema import Field, Schema, values_of
 from forebay.schemas.validations import Heading, Refused
 from forebay.streams.reading.batch import Batch, first_rows
 from forebay.streams.reading.context import Context, add_warning
@@ -29,16 +29,13 @@ from forebay.streams.reading.formats import read_upload
 from forebay.streams.validation.declared_spelling import missing_values, options_for, respelled
 from forebay.streams.validation.expected_format import ExpectedFormat, extension_warning
 from forebay.streams.validation.family import Cues, Family, Fault
+from forebay.streams.validation.file_survey import FileSurvey
 from forebay.streams.validation.headers import recogniser
 from forebay.streams.validation.judging import Judge, Judged, Typed
 from forebay.streams.validation.matching import SPARSE_FORMATS, Matching
 from forebay.streams.validation.survey import (
     FAMILIES,
     Choice,
-    ColumnSurvey,
-    Verdict,
-    conventions_shown,
-    verdicts,
 )
 
 
@@ -68,7 +65,6 @@ class Validator:
         markers = schema.missing_values if schema else None
         self._missing = None if markers is None else values_of(markers)
         self._judge = Judge(dataset, request.label)
-        self._verdicts: list[Verdict] = []
         # Whether a pass has seen the whole file, which makes the choices final.
         self.surveyed = False
         self.begin_pass()
@@ -86,14 +82,17 @@ class Validator:
     def begin_pass(self) -> None:
         if not self.surveyed:
             settle_zone = not self._dataset.has_rows
-            self._columns = [ColumnSurvey(f, settle_zone=settle_zone) for f in self._declared]
+            self._survey = FileSurvey(self._options, self._habits, settle_zone=settle_zone)
+            fields = self._declared
+        else:
+            fields = tuple(self._matching.fields)
         self.stale = False
         self.warnings: list[str] = []
         self.reading: Reading | None = None
-        self._choices: list[Choice] | None = None
+        # What the rows so far were judged by, for each member.
+        self._choices: dict[str | None, list[Choice]] = {}
         self.headings: dict[str | None, Heading] = {}
-        fields = [column.field for column in self._columns]
-        self._matching = Matching(fields, self._definition, self._mode, self._warn)
+        self._matching: Matching = Matching(fields, self._definition, self._mode, self._warn)
 
     def refuse(self, refusals: Sequence[Refused]) -> None:
         """Later passes reject these rows."""
@@ -123,7 +122,7 @@ class Validator:
         for batch in head:
             self._judge_batch(batch)
         self._finish(None, whole_file=False)
-        self.stale, self._choices = False, None
+        self.stale, self._choices = False, {}
         return list(map(self._judge_batch, head))
 
     def _context(self, passwords: tuple[str, ...]) -> Context:
@@ -145,20 +144,24 @@ class Validator:
             add_warning(self.warnings, message)
 
     def _judge_batch(self, batch: Batch) -> Judged:
-        if batch.source.member not in self._matching.sources:
+        member = batch.source.member
+        if member not in self._matching.sources:
             self._expected.compare(batch.source.read, self._warn)
         positions = {target: at for at, target in enumerate(self._matching.targets(batch))}
-        added = self._matching.fields[len(self._columns) :]
-        self._columns += [ColumnSurvey(field, infer=self._request.infer) for field in added]
-
-        seen = [
-            self._observe(column, batch, positions.get(n)) for n, column in enumerate(self._columns)
-        ]
+        fields = self._matching.fields
+        seen = [self._prepare(field, batch, positions.get(n)) for n, field in enumerate(fields)]
         if not self.surveyed:
-            self._verdicts = verdicts(self._columns, self._options, self._habits)
-        choices = [verdict.choice for verdict in self._verdicts]
-        self.stale |= self._choices is not None and choices != self._choices
-        self._choices = choices
+            columns = self._survey.columns(member, fields, len(self._declared), self._request.infer)
+            for survey, column in zip(columns, seen, strict=True):
+                column.readings.update(
+                    survey.observe(column.text, column.cues, column.position in batch.nested)
+                )
+            self._survey.settle()
+        choices = self._survey.choices(member)
+        first = next(iter(self._choices.values()), choices)
+        retyped = [choice.field for choice in first] != [choice.field for choice in choices]
+        self.stale |= retyped or choices != self._choices.get(member, choices)
+        self._choices[member] = choices
 
         may_leave = self._mode == "upsert" and batch.source.read.format not in SPARSE_FORMATS
         typed = [
@@ -167,18 +170,21 @@ class Validator:
         ]
         judged = self._judge.judge(batch, typed, describe=not self.stale)
         if judged.rejects:
-            member = batch.source.member
             self.headings[member] = Heading(member, batch.heading, batch.source.read)
         return judged
 
-    def _observe(self, survey: ColumnSurvey, batch: Batch, position: int | None) -> _Seen:
-        field = survey.field
-        cues = Cues(options_for(field, self._options), batch.point, field.pattern)
+    def _prepare(self, field: Field, batch: Batch, position: int | None) -> _Seen:
+        cues = Cues(
+            options_for(field, self._options),
+            "likely" if batch.point_likely else "unknown",
+            field.pattern,
+        )
         if position is None:
             return _Seen(None, pa.nulls(len(batch), pa.string()), cues, {})
         text = respelled(batch.columns[position], field, missing_values(field, self._missing))
-        readings = {} if self.surveyed else survey.observe(text, cues, position in batch.nested)
-        return _Seen(position, text, cues, readings)
+        return _Seen(
+            position, text, cues._replace(point="certain") if position in batch.native else cues, {}
+        )
 
     def _convert(self, choice: Choice, seen: _Seen, may_leave: bool) -> Typed:
         field, family = choice.field, FAMILIES[choice.field.type]
@@ -195,33 +201,34 @@ class Validator:
 
     def _finish(self, trailer_rows: int | None, *, whole_file: bool = True) -> None:
         self.surveyed = True
-        if not self._columns:
-            raise NotDataError("empty_file", "The file is empty: it has no columns and no rows.")
-        for column, verdict in zip(self._columns, self._verdicts, strict=True):
-            name = column.field.name
+        if not self._matching.fields:
+            raise NotDataError(
+                "empty_file", "The file is empty, or its JSON records are not objects with keys."
+            )
+        for index, verdict in enumerate(self._survey.overall):
+            name = verdict.choice.field.name
             if verdict.doubt and not whole_file:
                 self._warn(f"Unless later rows settle it: in the column {name}, {verdict.doubt}.")
-            elif verdict.doubt and column.infer:
+            elif verdict.doubt and index >= len(self._declared):
                 self._warn(f"The column {name} is kept as text: {verdict.doubt}.")
             elif verdict.doubt:
                 raise FileError("ambiguous_values", f"In the column {name}, {verdict.doubt}.")
         if whole_file and self._definition and self._definition.trailer and trailer_rows is None:
             raise FileError("trailer_missing", "The file has no trailer line. It may be cut off.")
-        shown = conventions_shown(self._columns)
+        sources, before = [], None
+        for member, source in self._matching.sources.items():
+            styles = {field.name: style for field, style in self._choices[member] if style}
+            sources.append(source if styles == before else replace(source, styles=styles))
+            before = styles
         self.reading = Reading(
-            sources=tuple(self._matching.sources.values()),
-            trailer_rows=trailer_rows,
-            styles={field.name: style for field, style in self._choices or () if style},
-            conventions=Conventions(
-                self._options.decimal or shown.decimal, self._options.date_order or shown.date_order
-            ),
+            sources=tuple(sources), trailer_rows=trailer_rows, conventions=self._survey.conventions
         )
 
     @property
     def definition(self) -> Definition:
         """The definition that the rows so far were judged by."""
         fields, known = (
-            tuple(verdict.choice.field for verdict in self._verdicts),
+            tuple(verdict.choice.field for verdict in self._survey.overall),
             self._dataset.definition,
         )
         if known is None:

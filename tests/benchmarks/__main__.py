@@ -6,8 +6,15 @@ import sys
 
 import click
 
+from tests.benchmarks import admission, loads
 from tests.benchmarks.bench import fresh_bench
-from tests.benchmarks.measures import MEASURES, USUAL
+
+# Each yields lines of the report.
+USUAL = (
+    *(loads.against_copy, loads.small_file, loads.formats, loads.large_file),
+    *(admission.rules_and_rejects, admission.only_rejects, admission.upserts, loads.warm_start),
+)
+MEASURES = {measure.__name__: measure for measure in (*USUAL, loads.large_formats)}
 
 
 @click.command()

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import psutil
 from msgspec.structs import replace
 
 from forebay.compose.local.stack import LocalStack
@@ -45,12 +47,14 @@ class Bench:
         self.psql("CHECKPOINT")
         os.sync()
 
-    def curl(self, file: Path, dataset: str, query: str = "") -> tuple[float, dict]:
+    def curl(
+        self, file: Path, dataset: str, query: str = "", status: str = "loaded"
+    ) -> tuple[float, dict]:
         """Seconds from connecting to the answer, which follows the commit; and the execution."""
         self.settle()
         info = self.info
         call = [
-            *("curl", "--silent", "--show-error", "--fail-with-body", "--noproxy", "*"),
+            *("curl", "--silent", "--show-error", "--noproxy", "*"),
             *("--header", f"Authorization: Bearer {info.token}", "--write-out", "\n%{time_total}"),
             # --data-binary reads the whole file first, and refuses a very large one.
             *(
@@ -62,9 +66,36 @@ class Bench:
         ]
         answer = subprocess.run(call, stdout=subprocess.PIPE, text=True, check=False).stdout
         body, _, seconds = answer.rpartition("\n")
-        execution = json.loads(body)
-        assert execution["status"] == "loaded", body
+        execution = json.loads(body).get("execution") or json.loads(body)
+        assert execution["status"] == status, body
         return float(seconds), execution
+
+    @contextmanager
+    def peak_memory(self) -> Iterator[list[float]]:
+        """The resident megabytes of the API and the worker together, sampled every 20 ms."""
+        processes = [psutil.Process(pid) for pid in self.info.pids.service]
+        samples: list[float] = []
+        done = threading.Event()
+
+        def sample() -> None:
+            while not done.wait(0.02):
+                samples.append(sum(process.memory_info().rss for process in processes) / 1e6)
+
+        sampler = threading.Thread(target=sample)
+        sampler.start()
+        try:
+            yield samples
+        finally:
+            done.set()
+            sampler.join()
+
+    def define(self, definition: dict) -> str:
+        with self.http() as http:
+            return (
+                http.put(f"/v1/datasets/{self.new_name()}", json=definition)
+                .raise_for_status()
+                .json()["name"]
+            )
 
     def timed(self, *commands: str) -> float:
         """Seconds for the commands, by psql's own clock."""

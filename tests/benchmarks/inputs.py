@@ -104,3 +104,15 @@ WRITERS = {
     "fixed width": _write_fixed,
     "JSON Lines": _write_json_lines,
 }
+
+
+def lineitem_changed(name: str, change: Callable[[int, list[str]], list[str]]) -> Path:
+    """With each row passed through `change`, which is also given its number."""
+
+    def convert(path: Path) -> None:
+        with lineitem().open(newline="") as source, path.open("w", newline="") as file:
+            rows, writer = csv.reader(source), csv.writer(file, lineterminator="\n")
+            writer.writerow(next(rows))
+            writer.writerows(change(number, row) for number, row in enumerate(rows))
+
+    return cached(f"lineitem-{name}.csv", convert)

@@ -259,3 +259,60 @@ def test_random_tables_in_random_dialects_come_back_exactly(
     result = read((title + written.getvalue()).encode(encoding), chunk=chunk, **named)
 
     assert (result.names, result.rows, result.rejects) == (["n", "a", "b"], rows, [])
+
+
+@pytest.mark.parametrize(
+    ("file", "names", "rows"),
+    [
+        (
+            "Konto:;DE1;\nVon:;01.01.2024;\n\nTag;Text;Betrag\n15.01.2024;Miete;-8,00\n",
+            ["tag", "text", "betrag"],
+            1,
+        ),
+        (
+            "Account,12345678\nDay,Text,Amount\n15/01/2024,Rent,-8.00\n16/01/2024,Tea,1\n",
+            ["day", "text", "amount"],
+            2,
+        ),
+        ("Created at\n2024-01-01 10:00:00\n", ["created_at"], 1),
+        ("Product name\nWidget 1\nWidget 2\n", ["product_name"], 2),
+        ("amount\n$1,200.50\n$2,750.00\n", ["amount"], 2),
+        ("address\n12 High St, Leeds, UK\n3 Low Rd, York, UK\n", ["address"], 2),
+        ("x y z\n1 2 3\n", ["x", "y", "z"], 1),
+        ("1\tAnn\t\\N\n2\tBob\t5\n3\tCy\t6\n", ["column_1", "column_2", "column_3"], 3),
+        ("1,Ann,London\n", ["column_1", "column_2", "column_3"], 1),
+        ("name, city\nAnn,Rome\nBob,Oslo\n", ["name", "city"], 2),
+        ("name,qty\r\r\nAnn,unknown\r\r\nBob,5\r\r\nCy,6\r\r\n", ["name", "qty"], 3),
+        ("land,2020,2021\nFR,1500,1600\nDE,1700,1800\n", ["land", "2020", "2021"], 2),
+        ("currency,rate\nEUR,\nUSD,1.1\nGBP,0.8\n", ["currency", "rate"], 3),
+        ("name,mail,n\nAnn,a@x,1\nBob,b@x,2\nCount Basie,,\n", ["name", "mail", "n"], 3),
+        ("id,name\n--,----\n1,Ann\n2,Bob\n", ["id", "name"], 2),
+        ("\ufeffid,name\n1,a\n\ufeffid,name\n2,b\n", ["id", "name"], 2),
+        ("item,qty\na,1\nSubtotal,1\nb,2\nTotal (2 items),3\n", ["item", "qty"], 3),
+    ],
+    ids=lambda value: value[:14] if isinstance(value, str) else "",
+)
+def test_the_table_is_found(file, names, rows):
+    result = read(file)
+
+    assert (result.names, len(result.rows), result.rejects) == (names, rows, [])
+
+
+@pytest.mark.parametrize(
+    ("file", "warning"),
+    [
+        ("item,qty\na,1\nb,2\nTotal,3\nConfidential,\n", 'may be a footer: "Total"'),
+        ("day,text,n\n1,a,1\n2,b,2\n,Closing balance,3\n", "may be a footer"),
+        ('id,name,n\n1,"Ann,5\n2,Bob,6\n3,Cy 5",7\n4,Di,8\n', "3 lines from line 2"),
+        ("Ann,2020\nBob,15\nCy,7\n", "taken as the header"),
+        ("Internal Server Error\n", "no rows"),
+        ("id:name\n1:Ann\n", "one column"),
+    ],
+)
+def test_a_close_call_is_reported(file, warning):
+    assert warning in " ".join(read(file).warnings)
+
+
+def test_ebcdic_is_not_mistaken_and_has_its_own_line_ending():
+    assert read(b"id,name\n1,M\x81ller\n2,Bob\n").names == ["id", "name"]
+    assert read("id,name\x851,Ann\x85".encode("cp037"), encoding="cp037").rows == [(1, "Ann")]

@@ -287,3 +287,62 @@ def test_the_fast_way_through_json_agrees_with_the_general_one(values):
 def test_json_records_on_one_line_keep_their_order():
     assert read('[{"a":1},{"a":2},\n\n\n{"a":3}]').lines == [1, 2, 4]
     assert read(zipped(a_json='[{"a":1},{"a":2}]', b_json='[{"a":3}]')).lines == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "file",
+    ['[{"v":1.234}]', parquet(pa.table({"v": [1.234]})), workbook(s=[["v"], [1.234]])],
+    ids=["json", "parquet", "xlsx"],
+)
+def test_a_typed_number_is_never_read_by_a_decimal_mark(file):
+    assert read(file, declared({"v": "number"}), decimal=",").column == [Decimal("1.234")]
+
+
+def test_text_in_typed_formats_still_has_its_decimal_mark():
+    dataset = declared({"v": "number"})
+
+    assert read('[{"v":"1.234"}]', dataset, decimal=",").column == [1234]
+    mixed = read(workbook(s=[["v"], [1.234], ["2,5"], ["3,75"], ["4,1"]]), dataset)
+    assert (mixed.column[0], mixed.faults) == (Decimal("2.5"), [(2, "not_a_number")])
+
+
+def test_each_member_settles_its_own_spellings():
+    archive = zipped(
+        a_csv="n,d,e\n1.234,31/01/2024,\n",
+        b_csv="n;d;e\n1,5;01/31/2024 10:00;1\n2.000;02/01/2024;2,5\n",
+    )
+
+    result = read(archive)
+
+    assert result.types == ["number", "datetime", "number"]
+    assert [row[:2] for row in result.rows] == [
+        (Decimal("1.234"), datetime(2024, 1, 31)),
+        (Decimal("1.5"), datetime(2024, 1, 31, 10)),
+        (2000, datetime(2024, 2, 1)),
+    ]
+    assert read(zipped(a_csv="n\n$1\n", b_csv="n\n€2\n")).column == ["$1", "€2"]
+
+
+def test_a_rule_of_dashes_gives_the_columns():
+    report = (
+        "id          name      \n----------- ----------\n          1 Ann Lee   \n          2 Bob\n"
+    )
+
+    assert read(report).rows == [(1, "Ann Lee"), (2, "Bob")]
+
+
+def test_text_outside_declared_spans_is_reported():
+    assert "after position 10" in read("12345ABCDE99\n", spans="1-5,6-10").warnings[-1]
+
+
+@pytest.mark.parametrize("sound", [0, 50_000])
+def test_a_repeated_json_key_is_a_reject(sound):
+    result = read('{"a":1,"b":[{"c":":"}]}\n' * sound + '{"a":1,"a":2}\n{"a":3}\n', chunk=100_000)
+
+    assert result.faults == [(sound + 1, "repeated_json_key")]
+
+
+def test_a_record_that_holds_a_list_is_no_envelope_if_the_dataset_knows_it():
+    dataset = declared({"id": "integer", "items": "array"})
+
+    assert read('{"id":7,"items":[{"sku":"a"}]}\n', dataset).rows == [(7, '[{"sku":"a"}]')]

@@ -1,28 +1,13 @@
-"""What the benchmark measures. Each measure yields lines of its report."""
+"""How fast plain loads are, and how much memory they take."""
 
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
-from typing import NamedTuple
-
-import psutil
 
 from tests.benchmarks import inputs
 from tests.benchmarks.bench import Bench
-
-
-class Line(NamedTuple):
-    measure: str
-    result: str
-    target: str = ""
-    met: bool | None = None
-
-
-def spread(seconds: list[float]) -> str:
-    return f"{median(seconds):.2f} s ({min(seconds):.2f}–{max(seconds):.2f})"
+from tests.benchmarks.report import Line, memory_line, spread
 
 
 def against_copy(bench: Bench) -> Iterator[Line]:
@@ -85,26 +70,6 @@ def small_file(bench: Bench) -> Iterator[Line]:
     yield Line("1,000 rows, post to answer", result, "median 100 ms", middle <= 100)
 
 
-@contextmanager
-def peak_memory(bench: Bench) -> Iterator[list[float]]:
-    """The resident megabytes of the API and the worker together, sampled every 20 ms."""
-    processes = [psutil.Process(pid) for pid in bench.info.pids.service]
-    samples: list[float] = []
-    done = threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.02):
-            samples.append(sum(process.memory_info().rss for process in processes) / 1e6)
-
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        sampler.join()
-
-
 def large_file(bench: Bench) -> Iterator[Line]:
     yield _memory(bench, "CSV", inputs.lineitem(scale=2))
 
@@ -116,11 +81,10 @@ def large_formats(bench: Bench) -> Iterator[Line]:
 
 
 def _memory(bench: Bench, form: str, file: Path) -> Line:
-    with peak_memory(bench) as samples:
+    with bench.peak_memory() as samples:
         seconds, execution = bench.curl(file, bench.new_name())
     bench.drop(execution["table"])
-    result = f"{max(samples):.0f} MB resident at most; {seconds:.1f} s"
-    return Line(f"Ten times lineitem, as {form}", result, "600 MB", max(samples) < 600)
+    return memory_line(f"Ten times lineitem, as {form}", samples, seconds)
 
 
 def warm_start(bench: Bench) -> Iterator[Line]:
@@ -131,7 +95,3 @@ def warm_start(bench: Bench) -> Iterator[Line]:
         bench.stack.start()
         seconds.append(time.perf_counter() - started)
     yield Line("Warm start of the local stack", spread(seconds), "10 s", median(seconds) < 10)
-
-
-USUAL = (against_copy, formats, small_file, large_file, warm_start)
-MEASURES = {measure.__name__: measure for measure in (*USUAL, large_formats)}
