@@ -48,6 +48,8 @@ def quote_all(identifiers: Iterable[str]) -> str:
 
 def printable(text: str) -> str:
     """Users' text must not drive a terminal, or pass for more lines of a log."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

@@ -50,7 +50,7 @@ def preview(validator: Validator, passwords: tuple[str, ...], chunks: Iterator[b
         fields=batches[-1].fields,
         sample=list(islice((row for batch in batches for row in _shown(batch)), PREVIEW_SHOWN)),
         rows=rows,
-        rejects=[reject for batch in batches for reject in batch.rejects][:PREVIEW_SHOWN],
+        rejects=list(islice((each for batch in batches for each in batch.rejects), PREVIEW_SHOWN)),
     )
 
 

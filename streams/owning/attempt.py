@@ -1,7 +1,7 @@
 """One pass over an upload: read, judge and encode on a thread, and publish each batch's result."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from forebay.projections.copy_format import encode_rows
@@ -74,8 +74,8 @@ class Attempt:
 
     async def publish(self, output: Output) -> None:
         self._rows += output.rows
-        for rejects in _portions(output.rejects) if output.rows.read else ():
-            await self._send(rejects=rejects)
+        if output.rows.read or output.rejects:
+            await self._send(rejects=output.rejects)
         if not output.stale:
             check_reject_count(self._rows.rejected, self._thresholds)
 
@@ -104,7 +104,15 @@ class Attempt:
                 encoded = encode_rows(judged.fields, judged.columns, load_number, judged.lines)
                 if self.sketch is not None:
                     self.sketch.add(judged.columns, len(judged.lines))
-            yield Output(judged.fields, encoded, judged.rows, judged.rejects, validator.stale)
+            # Rejects take far more memory than rows, so a portion goes out before the next is made.
+            last = Output(judged.fields, encoded, judged.rows, [], validator.stale)
+            for portion in _portions(judged.rejects):
+                if last.rejects:
+                    yield last._replace(
+                        rows=Rows(), encoded=None if encoded is None else encoded[:0]
+                    )
+                last = last._replace(rejects=portion)
+            yield last
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
@@ -130,15 +138,18 @@ class Attempt:
             self._offset = await self._receipts.popleft().offset()
 
 
-def _portions(rejects: list[Reject]) -> Iterator[list[Reject]]:
-    """At least one, and each small enough for a Kafka record."""
-    start = size = 0
-    for index, reject in enumerate(rejects):
+def _portions(rejects: Iterable[Reject]) -> Iterator[list[Reject]]:
+    """Each is small enough for a Kafka record."""
+    portion: list[Reject] = []
+    size = 0
+    for reject in rejects:
         own = (
             100 + 2 * len(reject.record) + 300 * len(reject.errors) + 70 * len(reject.values or ())
         )
-        if size and size + own > _RESULT_CHARACTERS:
-            yield rejects[start:index]
-            start, size = index, 0
+        if portion and size + own > _RESULT_CHARACTERS:
+            yield portion
+            portion, size = [], 0
+        portion.append(reject)
         size += own
-    yield rejects[start:]
+    if portion:
+        yield portion

@@ -15,8 +15,8 @@ from forebay.streams.log.records import ChunkKey, Record
 from forebay.streams.log.topics import Topics
 
 # What does not fit is dropped and read from the log later, so the agent never waits.
-_HELD_PER_UPLOAD = 96 * MIB
-_HELD_IN_ALL = 128 * MIB
+_HELD_PER_UPLOAD = 80 * MIB
+_HELD_IN_ALL = 96 * MIB
 # Chunks that are already there are handed on together: a larger batch costs less for each row.
 _GATHERED = 4
 _UNCLAIMED_SECONDS = 30

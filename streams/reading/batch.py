@@ -1,6 +1,6 @@
 """What every reader yields: rows as columns of text, and the way back to their place."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
@@ -15,8 +15,8 @@ class Place(NamedTuple):
 
     offset: int
     text: str
-    # Where each of its fields starts, as far as the format can say.
-    field_offsets: list[int]
+    # Where the field of a column starts, as far as the format can say.
+    field_offset: Callable[[int], int]
 
 
 class Origin(Protocol):

@@ -19,7 +19,8 @@ class CellOrigin:
 
     def locate(self, record: int) -> Place:
         text = as_csv(column[record].as_py() for column in self.columns)
-        return Place(self.first_offset + record, text, [])
+        offset = self.first_offset + record
+        return Place(offset, text, lambda _: offset)
 
 
 def as_csv(cells: Iterable[str | None]) -> str:

@@ -81,10 +81,14 @@ class _Origin:
 
     def locate(self, record: int) -> Place:
         start, end = self.records.bounds[record : record + 2].tolist()
-        offset_of = self.block.offset_of
-        offset = offset_of(start)
-        fields = [offset_of(start + at) for at, _ in self.dialect.fields(self.records[record])]
-        return Place(offset, self.block.text(start, end), fields[self.left :])
+        fields: list[int] = []
+
+        def field_offset(column: int) -> int:
+            if not fields:
+                fields.extend(self.dialect.field_starts(self.block.data[start:end]))
+            return self.block.offset_of(start + fields[min(self.left + column, len(fields) - 1)])
+
+        return Place(self.block.offset_of(start), self.block.text(start, end), field_offset)
 
 
 class _Reader:
@@ -156,7 +160,7 @@ class _Reader:
         bounds = line_bounds(record, final=True)
         second = record[bounds[1] : bounds[min(2, len(bounds) - 1)]]
         sound = self._dialect.record.fullmatch(second) is not None
-        return sound and len(self._dialect.fields(second)) == self._fields
+        return sound and len(self._dialect.field_starts(second)) == self._fields
 
     def _batch(self, records: Records, text: Text, source: Source) -> Batch:
         block, lines = text.block(), text.line + records.lines

@@ -50,16 +50,9 @@ class Dialect:
         endings += [rf"{self._field('*+')}(?<=[\r\n])"] * bool(self.escape)
         return _compile(rf"{self._leading_fields}(?:{'|'.join(endings)})\Z")
 
-    def fields(self, record: bytes) -> list[tuple[int, bytes]]:
-        """Each field's position in the record, and its text as written."""
-        found: list[tuple[int, bytes]] = []
-        position, separator = 0, self.separator.encode()
-        while match := self._one_field.match(record, position):
-            found.append((position, match[0]))
-            position = match.end() + 1
-            if record[position - 1 : position] != separator:
-                break
-        return found
+    def field_starts(self, record: bytes) -> list[int]:
+        separator = self.separator.encode()
+        return [match.start() for match in self._each_field.finditer(separator + record)]
 
     def cells(self, record: bytes) -> list[str]:
         """The values of one record. For headers and samples; pyarrow reads the rows."""
@@ -120,8 +113,8 @@ class Dialect:
         return " *" if self.skip_space else ""
 
     @cached_property
-    def _one_field(self) -> re.Pattern[bytes]:
-        return _compile(self._field("*+"))
+    def _each_field(self) -> re.Pattern[bytes]:
+        return _compile(self._every_field.pattern)
 
     @property
     def _leading_fields(self) -> str:

@@ -72,11 +72,12 @@ class _Origin:
 
     def locate(self, record: int) -> Place:
         start, end = self.bounds[record : record + 2].tolist()
-        line = self.block.data[start:end].decode(errors="replace")
-        before = (len(line[:first].encode()) for first, _ in self.layout.spans)
-        offset = self.block.offset_of(start)
-        fields = [self.block.offset_of(min(start + size, end)) for size in before]
-        return Place(offset, self.block.text(start, end), fields)
+
+        def field_offset(column: int) -> int:
+            line = self.block.data[start:end].decode(errors="replace")
+            return self.block.offset_of(start + len(line[: self.layout.spans[column][0]].encode()))
+
+        return Place(self.block.offset_of(start), self.block.text(start, end), field_offset)
 
 
 class _Reader:

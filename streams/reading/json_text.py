@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -117,13 +118,12 @@ class _Origin:
 
     def locate(self, record: int) -> Place:
         start, end = int(self.spans.starts[record]), int(self.spans.ends[record])
-        offset, data = self.block.offset_of(start), self.block.data[start:end]
-        places = {
-            key: self.block.offset_of(start + at) for key, (at, _) in value_spans(data).items()
-        }
-        return Place(
-            offset, self.block.text(start, end), [places.get(k, offset) for k in self.keys]
-        )
+        values = cache(lambda: value_spans(self.block.data[start:end]))
+
+        def field_offset(column: int) -> int:
+            return self.block.offset_of(start + values().get(self.keys[column], (0, 0))[0])
+
+        return Place(self.block.offset_of(start), self.block.text(start, end), field_offset)
 
 
 class _Reader:

@@ -1,6 +1,6 @@
 """Sorts one batch's rows into good, bad, ugly and filtered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import Refused, Reject
 from forebay.streams.reading.batch import Batch
 from forebay.streams.validation.family import Fault
-from forebay.streams.validation.rejects import FieldFault, describe_rejects
+from forebay.streams.validation.rejects import FieldFault, Rejects
 from forebay.streams.validation.row_checks import RowChecks
 
 
@@ -38,7 +38,7 @@ class Judged:
     fields: tuple[Field, ...]
     columns: list[pa.Array]
     lines: Array
-    rejects: list[Reject]
+    rejects: Iterable[Reject]
     rows: Rows
 
 
@@ -62,13 +62,13 @@ class Judge:
         found += [(each.field.name, fault) for each in typed for fault in self._own_faults(each)]
         found += [*checked.faults, *self._refusals(batch.lines)]
 
-        places = {each.field.name: each.column for each in typed}
+        places = {each.field.name: each.column for each in typed if each.column is not None}
         faults = [
-            FieldFault(name, places.get(name or ""), fault._replace(rows=rows))
+            FieldFault(name, fault._replace(rows=rows))
             for name, fault in found
             if (rows := fault.rows & ~checked.filtered).any()
         ]
-        ugly = _any([(None, each.fault) for each in faults], len(batch))
+        ugly = _any(faults, len(batch))
         lines, left_out = batch.lines, ugly | checked.filtered
         if left_out.any():
             good = pa.array(~left_out)
@@ -80,7 +80,11 @@ class Judge:
             ugly=int(np.count_nonzero(ugly)),
             filtered=int(np.count_nonzero(checked.filtered)),
         )
-        rejects = describe_rejects(batch, faults, places, self._label) if describe else []
+        rejects = (
+            Rejects(batch, ugly, faults, places, self._label)
+            if describe and counts.rejected
+            else ()
+        )
         return Judged(fields, columns, lines, rejects, counts)
 
     def _own_faults(self, typed: Typed) -> Iterator[Fault]:

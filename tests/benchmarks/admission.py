@@ -99,7 +99,8 @@ def upserts(bench: Bench) -> Iterator[Line]:
                 bench.timed(
                     f"CREATE TEMP TABLE new (LIKE {twin})",
                     rf"\copy new FROM '{file}' (FORMAT csv, HEADER)",
-                    f"INSERT INTO {twin} TABLE new ON CONFLICT ({', '.join(KEY)}) DO UPDATE SET {assignments}",
+                    f"INSERT INTO {twin} TABLE new ON CONFLICT ({', '.join(KEY)}) "
+                    f"DO UPDATE SET {assignments}",
                 )
             )
             if not run:
