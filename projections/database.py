@@ -27,7 +27,9 @@ _PASSING = (
     OSError,
     asyncpg.InterfaceError,
     asyncpg.PostgresConnectionError,
-    asyncpg.InsufficientResourcesError,
+    asyncpg.DiskFullError,
+    asyncpg.OutOfMemoryError,
+    asyncpg.TooManyConnectionsError,
     asyncpg.OperatorInterventionError,
     asyncpg.TransactionRollbackError,
     asyncpg.PostgresSystemError,
@@ -57,6 +59,7 @@ class Database:
                 "search_path": f"{quote(settings.system_schema)}, public",
                 # A load is one long statement, whatever limit the role has for queries.
                 "statement_timeout": "0",
+                "idle_in_transaction_session_timeout": "0",
                 "jit": "off",
             },
         }

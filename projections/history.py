@@ -17,7 +17,7 @@ from forebay.schemas.errors import Failure, NotFoundError, UnavailableError
 from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Execution, Results
 from forebay.schemas.pages import Page
-from forebay.schemas.validations import Cause, Heading, Reject, RejectFilter, decode_result
+from forebay.schemas.validations import BatchResult, Cause, Reject, RejectFilter, decode_result
 
 T = TypeVar("T")
 
@@ -94,9 +94,9 @@ class History:
         )
         return bool(found)
 
-    async def headings(self, execution: Execution) -> tuple[Heading, ...]:
+    async def closing_result(self, execution: Execution) -> BatchResult | None:
         [row] = await self._database.fetch(_SQL["execution"], execution.id)
-        return decode_result(row["result"]).headings if row["result"] else ()
+        return decode_result(row["result"]) if row["result"] else None
 
     async def facts(self, execution: Execution) -> list[Fact]:
         return [

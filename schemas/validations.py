@@ -40,8 +40,8 @@ class Heading(Struct, frozen=True):
     """How a file with rejects is written, to hand them back the same way."""
 
     member: str | None
-    # Its header as it stands in the file.
-    text: str
+    # Its header as it stands in the file. Null if it is too long to keep.
+    text: str | None
     read: ReadOptions
 
 
@@ -89,6 +89,8 @@ class BatchResult(Struct, frozen=True, kw_only=True):
     rejects: list[Reject] = []
     # Only an attempt's closing record has the rest.
     headings: tuple[Heading, ...] = ()
+    # The fields that the rows were judged by. A first file that did not load left no definition.
+    fields: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
 

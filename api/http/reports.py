@@ -21,16 +21,14 @@ _EXTENSIONS = {"json": "json", "jsonl": "jsonl", "fixed": "txt"}
 
 
 async def error_file(history: History, execution: Execution) -> AsyncGenerator[bytes]:
-    dataset = await history.find_dataset(execution.dataset)
-    fields = dataset.definition.schema.fields if dataset and dataset.definition else ()
+    closing = await history.closing_result(execution)
     rows = execution.rows
     message = (
         execution.error.message
         if execution.error
         else f"{rows.rejected:,} of {rows.read:,} rows were rejected."
     )
-    names = [field.name for field in fields]
-    yield _as_csv([[message], [f"Execution {execution.id}"], names])
+    yield _as_csv([[message], [f"Execution {execution.id}"], closing.fields if closing else ()])
     async for rejects in history.all_rejects(execution):
         yield _as_csv([_message(reject), reject.record] for reject in rejects)
 
@@ -52,15 +50,16 @@ async def rejected_rows(
     history: History, execution: Execution, member: str | None
 ) -> tuple[str, AsyncGenerator[bytes]]:
     """The file's extension and its content."""
-    headings = await history.headings(execution)
+    closing = await history.closing_result(execution)
+    headings = closing.headings if closing else ()
     if execution.status == "running":
         raise RefusedError(
             "still_running", "The rejected rows can be had once validation has ended."
         )
-    if await history.has_truncated_rejects(execution):
+    if any(h.text is None for h in headings) or await history.has_truncated_rejects(execution):
         raise RefusedError(
             "record_truncated",
-            "A rejected row is too long to be kept whole. Take it from the file.",
+            "A rejected row or its header is too long to be kept whole. Take it from the file.",
         )
     chosen = [heading for heading in headings if member in (None, heading.member)]
     if len({(heading.text, heading.read.format, heading.read.delimiter) for heading in chosen}) > 1:
@@ -69,7 +68,7 @@ async def rejected_rows(
             "members_differ",
             f"The members are written differently. Choose one with `member`: {listed}",
         )
-    text, read = (chosen[0].text, chosen[0].read) if chosen else ("", ReadOptions())
+    text, read = (chosen[0].text or "", chosen[0].read) if chosen else ("", ReadOptions())
 
     async def content() -> AsyncGenerator[bytes]:
         encoding, ending = read.encoding or "utf-8", _ENDINGS.get(read.row_delimiter or "", "\n")

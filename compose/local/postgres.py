@@ -84,8 +84,7 @@ class Postgres(Part):
             raise ForebayError(
                 "stack_password_refused",
                 f"PostgreSQL refuses the password in {self.data_folder / 'stack.json'}. Restore "
-                f"that file, or run `forebay down`, move {self._cluster} away "
-                "and run `forebay replay`.",
+                "that file from a backup of the folder.",
             )
         return answer.returncode == 0
 

@@ -9,10 +9,12 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 
 from forebay.schemas.commands import Requested
-from forebay.schemas.errors import UnavailableError
+from forebay.schemas.errors import LimitError, UnavailableError
 from forebay.schemas.validations import BatchResult
 from forebay.streams.log.records import CLOUD_EVENT, JSON, ChunkKey, Headers
 from forebay.streams.log.topics import MAX_MESSAGE_BYTES, Topics, reaching_kafka
+
+_FRAMING_BYTES = 1024
 
 
 class _Lane:
@@ -135,6 +137,8 @@ class LogWriter:
     async def _send(
         self, lane: _Lane, topic: str, dataset: str, key: bytes, value: bytes, headers: Headers
     ) -> Receipt:
+        if len(value) > MAX_MESSAGE_BYTES - _FRAMING_BYTES:  # final, unlike Kafka's other faults
+            raise LimitError("record_too_large", f"A record is too large for {topic}.")
         partition = self.topics.partition_of(dataset)
         async with lane.producer() as producer:
             answer = await producer.send(topic, value, key, partition, headers=headers)

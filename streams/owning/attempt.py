@@ -9,6 +9,7 @@ from forebay.schemas.admission import check_reject_count
 from forebay.schemas.columns import Array
 from forebay.schemas.commands import Findings
 from forebay.schemas.definition import Thresholds
+from forebay.schemas.errors import AcquisitionError
 from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import BatchResult, Reject
@@ -20,6 +21,7 @@ from forebay.streams.validation.validator import Validator
 
 # Well below the topic's limit, even if every character has to be escaped.
 _RESULT_CHARACTERS = 1_000_000
+_ERROR_CHARACTERS = 2000
 _UNACKNOWLEDGED = 8
 
 
@@ -53,6 +55,7 @@ class Attempt:
         # None while the rows are only judged.
         self.load_number = load_number
         self._rows = Rows()
+        self._fields: tuple[str, ...] = ()
         self._bytes_read = self._batches = 0
         self._offset = -1
         self._at_end = False
@@ -68,12 +71,17 @@ class Attempt:
 
     async def next(self) -> Output | None:
         """The next batch, or None at the end of the file. Safe to cancel; pass it to `publish`."""
-        output = await self._pipeline.next()
+        try:
+            output = await self._pipeline.next()
+        except OSError as error:  # or it would pass for a lost connection, and be tried for ever
+            message = f"The worker could not unpack the file: {error.strerror}. Check its TMPDIR."
+            raise AcquisitionError("unpacking_failed", message) from error
         self._at_end = output is None
         return output
 
     async def publish(self, output: Output) -> None:
         self._rows += output.rows
+        self._fields = tuple(field.name for field in output.fields)
         if output.rows.read or output.rejects:
             await self._send(rejects=output.rejects)
         if not output.stale:
@@ -85,7 +93,8 @@ class Attempt:
             await self._send(
                 warnings=tuple(self._validator.warnings),
                 headings=tuple(self._validator.headings.values()),
-                error=error,
+                fields=self._fields,
+                error=error and error[:_ERROR_CHARACTERS],
             )
         await self._acknowledged(leaving=0)
         return Findings(

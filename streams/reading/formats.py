@@ -56,6 +56,7 @@ def _read_file(stream: ByteStream, context: Context) -> Iterator[Batch]:
     if is_parquet or declared == "xlsx" or (not declared and head.startswith(_WORKBOOK)):
         with spool(stream) as file:
             yield from (read_parquet if is_parquet else read_workbook)(file, context)
+        context.offset += 1  # past the last row's number, for the next member
     else:
         yield from _read_text(Text(stream, context), context)
 

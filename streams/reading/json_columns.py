@@ -77,7 +77,7 @@ class RawColumn(NamedTuple):
 
     @property
     def is_nested(self) -> bool:
-        return bool(np.isin(self.first_bytes, np.frombuffer(b"[{n", np.uint8)).all())
+        return not self.first_bytes.tobytes().translate(None, b"[{n")
 
     @property
     def members(self) -> int:
@@ -87,7 +87,7 @@ class RawColumn(NamedTuple):
 
     @property
     def has_numbers(self) -> bool:
-        return bool(np.isin(self.first_bytes, np.frombuffer(b"-0123456789", np.uint8)).any())
+        return bool(((self.first_bytes >= ord("-")) & (self.first_bytes <= ord("9"))).any())
 
     def decoded(self) -> pa.Array:
         text = self.text
@@ -118,24 +118,19 @@ def raw_columns(rows: Sequence[Values], width: int) -> list[RawColumn]:
     joined = b"\0".join(chain.from_iterable(rows))
     cuts = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
     starts, ends = np.append(0, cuts + 1), np.append(cuts, len(joined))
-    return cut_columns(joined, starts.reshape(-1, width), ends.reshape(-1, width))
+    return [cut_column(joined, starts[key::width], ends[key::width]) for key in range(width)]
 
 
 def absent_column(rows: int) -> RawColumn:
     return RawColumn(pa.nulls(rows, pa.binary()), np.full(rows, ord("n"), np.uint8))
 
 
-def cut_columns(data: bytes, starts: Array, ends: Array) -> list[RawColumn]:
-    """`starts` and `ends` have a row for each record and a column for each key."""
-    first_bytes = np.ascontiguousarray(np.frombuffer(data, np.uint8).take(starts).T)
-    bounds = np.empty(2 * len(starts), np.int32)
+def cut_column(data: bytes, starts: Array, ends: Array) -> RawColumn:
+    first_bytes = np.frombuffer(data, np.uint8).take(starts)
+    quoted, bounds = first_bytes == QUOTE, np.empty(2 * len(starts), np.int32)
+    bounds[0::2], bounds[1::2] = starts + quoted, ends - quoted
     values = np.arange(0, len(bounds), 2, dtype=np.int32)
-    columns = []
-    for position, first in enumerate(first_bytes):
-        quoted = first == QUOTE
-        bounds[0::2], bounds[1::2] = starts[:, position] + quoted, ends[:, position] - quoted
-        columns.append(RawColumn(from_bytes(data, bounds).take(values), first))
-    return columns
+    return RawColumn(from_bytes(data, bounds).take(values), first_bytes)
 
 
 def _unescaped(column: pa.Array, quoted: Mask) -> pa.Array:

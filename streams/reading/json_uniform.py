@@ -6,6 +6,7 @@ and each value must be a valid scalar. Anything else is left to msgspec.
 """
 
 import re
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,11 +15,10 @@ from forebay.schemas.columns import (
     Array,
     Shapes,
     bytes_of,
-    from_bytes,
     keep_only,
     only_plain_integers,
 )
-from forebay.streams.reading.json_columns import QUOTE, RawColumn, cut_columns, value_spans
+from forebay.streams.reading.json_columns import QUOTE, RawColumn, cut_column, value_spans
 from forebay.streams.reading.json_records import Spans
 
 _COLON = ord(":")
@@ -45,31 +45,35 @@ def uniform_columns(data: bytes, spans: Spans) -> dict[str, RawColumn] | None:
     if len(marks) != rows * width:
         return None
 
-    # Each row: its start, each value's start and end, its end. They lie at fixed distances from
-    # the key's colon, or for the last value's end, from the record's end.
-    marks = marks.reshape(rows, width)
-    starts, ends = (
-        np.array(side) + spans.starts[0] for side in zip(*members.values(), strict=True)
-    )
-    bounds = np.empty((rows, 2 * width + 2), np.int32)
-    bounds[:, 0], bounds[:, -1] = spans.starts, spans.ends
-    bounds[:, 1:-1:2] = marks + (starts - marks[0])
-    bounds[:, 2:-2:2] = marks[:, 1:] + (ends[:-1] - marks[0, 1:])
-    bounds[:, -2] = spans.ends + (ends[-1] - spans.ends[0])
-    sizes = np.diff(bounds)
-    if sizes[:, 1::2].min() < 1 or (sizes[:, 0] != sizes[0, 0]).any():
-        return None
-    slots = np.arange(bounds.size, dtype=np.int32)[::2]
-    around = bytes_of(from_bytes(data, bounds.reshape(-1)).take(slots))[0].reshape(rows, -1)
-    if not (around == around[0]).all():
+    # What lies between two values stands at a fixed distance from the key's colon.
+    marks_by_key = np.ascontiguousarray(marks.reshape(rows, width).T)
+    edges = [0, *chain.from_iterable(members.values()), len(first)]
+    anchors = [*marks_by_key, spans.ends]
+    fillers: list[tuple[Array, int]] = []
+    for anchor, start, end in zip(anchors, edges[::2], edges[1::2], strict=True):
+        starts = anchor + int(spans.starts[0] + start - anchor[0])
+        if not _all_spell(data, starts, first[start:end]):
+            return None
+        fillers.append((starts, end - start))
+    if (fillers[0][0] != spans.starts).any():
         return None
 
-    value_starts, value_ends = bounds[:, 1:-1:2], bounds[:, 2::2]
-    closed = (array.take(value_ends - 1) == QUOTE) & (sizes[:, 1::2] > 1)
-    if ((array.take(value_starts) == QUOTE) != closed).any():
-        return None
-    columns = cut_columns(data, value_starts, value_ends)
-    return dict(zip(members, columns, strict=True)) if all(map(_is_valid, columns)) else None
+    columns = {}
+    for key, ((before, size), (ends, _)) in zip(members, pairwise(fillers), strict=True):
+        starts = before + size
+        sizes, quoted = ends - starts, array.take(starts, mode="clip") == QUOTE
+        if (sizes <= quoted).any() or (
+            quoted.any() and (quoted & (array.take(ends - 1) != QUOTE)).any()
+        ):
+            return None
+        columns[key] = cut_column(data, starts, ends)
+    return columns if all(map(_is_valid, columns.values())) else None
+
+
+def _all_spell(data: bytes, starts: Array, text: bytes) -> bool:
+    """Whether the text stands at each of the places, which are in order."""
+    everywhere: Array = np.ndarray(len(data) - len(text) + 1, f"V{len(text)}", data, strides=(1,))
+    return bool(starts[-1] < len(everywhere) and everywhere[starts].tobytes() == text * len(starts))
 
 
 def _is_valid(column: RawColumn) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import FileError, NotDataError
 from forebay.schemas.execution import Reading, Request
-from forebay.schemas.settings import Settings
+from forebay.schemas.settings import MIB, Settings
 from forebay.schemas.table_schema import Field, Schema, values_of
 from forebay.schemas.validations import Heading, Refused
 from forebay.streams.reading.batch import Batch, first_rows
@@ -33,10 +34,13 @@ from forebay.streams.validation.file_survey import FileSurvey
 from forebay.streams.validation.headers import recogniser
 from forebay.streams.validation.judging import Judge, Judged, Typed
 from forebay.streams.validation.matching import SPARSE_FORMATS, Matching
+from forebay.streams.validation.rejects import MAX_RECORD
 from forebay.streams.validation.survey import (
     FAMILIES,
     Choice,
 )
+
+_MAX_SOURCES_BYTES = 4 * MIB  # they go into one event
 
 
 class _Seen(NamedTuple):
@@ -170,7 +174,9 @@ class Validator:
         ]
         judged = self._judge.judge(batch, typed, describe=not self.stale)
         if judged.rejects:
-            self.headings[member] = Heading(member, batch.heading, batch.source.read)
+            kept = sum(len(h.text or "") for h in self.headings.values() if h.member != member)
+            text = batch.heading if kept + len(batch.heading) <= MAX_RECORD else None
+            self.headings[member] = Heading(member, text, batch.source.read)
         return judged
 
     def _prepare(self, field: Field, batch: Batch, position: int | None) -> _Seen:
@@ -220,6 +226,11 @@ class Validator:
             styles = {field.name: style for field, style in self._choices[member] if style}
             sources.append(source if styles == before else replace(source, styles=styles))
             before = styles
+        if len(msgspec.json.encode(sources)) > _MAX_SOURCES_BYTES:
+            raise FileError(
+                "too_many_members",
+                "The members' columns are too many to record. Send fewer at once.",
+            )
         self.reading = Reading(
             sources=tuple(sources), trailer_rows=trailer_rows, conventions=self._survey.conventions
         )

@@ -152,3 +152,9 @@ def test_a_large_export_streams_and_can_be_dropped(server, dataset):
     exporting = "SELECT pid FROM pg_stat_activity WHERE state <> 'idle' AND query LIKE %s"
     eventually(lambda: not server.sql(exporting, f"COPY%{dataset}%"))
     assert server.get(f"datasets/{dataset}/analysis", field="id")["rows"] == 700_000
+
+
+def test_a_first_file_that_waits_has_its_fields_in_the_error_file(server, dataset):
+    waiting = server.post(dataset, "a,b\n1,2\n3,4,5\n6,7\n8,9\n").json()["execution"]
+
+    assert download(server, waiting, "error-file").text.splitlines()[2] == '"a","b"'

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from tests.benchmarks import inputs
-from tests.benchmarks.bench import Bench
+from tests.benchmarks.bench import Bench, in_turns
 from tests.benchmarks.report import Line, memory_line, spread
 
 DAYS = {"minimum": "1990-01-01", "maximum": "2000-01-01"}
@@ -53,8 +53,8 @@ def rules_and_rejects(bench: Bench) -> Iterator[Line]:
         "dirty": (PLAIN, dirty, 12_000),
     }
     seconds: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(bench.runs):
-        for name, (definition, file, rejects) in cases.items():
+    for run in range(bench.runs):
+        for name, (definition, file, rejects) in in_turns(cases, run):
             taken, execution = bench.curl(file, bench.define(definition), "warn_percent=2")
             assert execution["results"]["failed"] == rejects, execution["results"]
             seconds[name].append(taken)

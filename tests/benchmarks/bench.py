@@ -144,3 +144,9 @@ def fresh_bench(runs: int) -> Iterator[Bench]:
             yield Bench(stack, runs)
         finally:
             stack.stop()
+
+
+def in_turns(cases: dict, run: int) -> list:
+    """Each run starts with another case, so that nothing periodic always falls on the same one."""
+    items = list(cases.items())
+    return items[run % len(items) :] + items[: run % len(items)]

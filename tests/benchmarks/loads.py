@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from tests.benchmarks import inputs
-from tests.benchmarks.bench import Bench
+from tests.benchmarks.bench import Bench, in_turns
 from tests.benchmarks.report import Line, memory_line, spread
 
 
@@ -42,8 +42,8 @@ def formats(bench: Bench) -> Iterator[Line]:
     files = {"CSV": inputs.lineitem()} | {form: inputs.lineitem_as(form) for form in inputs.WRITERS}
     seconds: dict[str, list[float]] = {form: [] for form in files}
     sums = set()
-    for _ in range(bench.runs):
-        for form, file in files.items():
+    for run in range(bench.runs):
+        for form, file in in_turns(files, run):
             taken, execution = bench.curl(file, bench.new_name())
             seconds[form].append(taken)
             totals = "count(*), sum(l_extendedprice), max(l_shipdate), min(l_shipinstruct)"

@@ -1,8 +1,11 @@
 """What was acknowledged survives, and takes effect once."""
 
+import io
 import signal
+import zipfile
 from contextlib import contextmanager
 
+import psutil
 from confluent_kafka import Producer
 
 from tests.support.server import numbered
@@ -149,3 +152,27 @@ def test_a_worker_refuses_a_database_that_does_not_match_the_log(installation, d
     assert "emptied or replaced" in refusal()
     server.sql(f"INSERT INTO {installation.name}.migrations VALUES (999)")
     assert "A newer Forebay" in refusal()
+
+
+def test_a_file_that_cannot_be_unpacked_fails_alone(installation, dataset):
+    server = installation.start()
+    psutil.Process(installation.worker.pid).rlimit(psutil.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr("a.csv", numbered(0, ROWS))
+
+    assert server.post(dataset, archive.getvalue()).json()["code"] == "unpacking_failed"
+    assert server.load(dataset, numbered(0, 1))["load_number"] == 1
+
+
+def test_a_waiting_file_and_its_approval_outlast_a_crash(installation, dataset):
+    server = installation.start()
+    server.define(dataset, {"a": "integer"}, require_approval=True)
+    execution = server.post(dataset, "a\n1\n").json()["execution"]
+    installation.kill(installation.worker)
+    approval = server.http.post(f"/v1/executions/{execution['id']}/approve?wait=0")
+    assert approval.status_code == 202
+
+    installation.spawn("worker")
+
+    server.latest(dataset, lambda each: each["status"] == "loaded")
+    assert server.rows(dataset) == [(1,)]

@@ -111,9 +111,9 @@ CREATE TABLE rejects (
     -- Each of its errors' field and code.
     fields text[] NOT NULL,
     codes text[] NOT NULL,
-    reject json NOT NULL,
-    PRIMARY KEY (execution, attempt, "offset")
+    reject json NOT NULL
 );
+CREATE INDEX rejects_in_file_order ON rejects (execution, attempt, "offset");
 
 -- Each execution's events.
 CREATE TABLE facts (

@@ -1,0 +1,61 @@
+"""The docs' examples work, and their lists are complete."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from forebay.compose.main import forebay
+from forebay.schemas.events import EVENT_TYPES
+from forebay.schemas.options import ReadOptions
+from forebay.schemas.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+MANUAL = "\n".join(PAGES.values())
+
+
+def test_the_example_definition_takes_the_example_file(server, dataset):
+    definition, file = (
+        (ROOT / "examples" / name).read_bytes() for name in ("orders.yaml", "orders.csv")
+    )
+    server.http.put(f"/v1/datasets/{dataset}", content=definition).raise_for_status()
+
+    execution = server.load(dataset, file)
+
+    assert (execution["mode"], execution["rows"]["inserted"]) == ("upsert", 8)
+
+
+def test_the_definition_in_the_manual(server, dataset):
+    [definition] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    server.http.put(f"/v1/datasets/{dataset}", content=definition).raise_for_status()
+    rows = "1,Ann,open,01/02/2024,,5\n2,Bo,test,01/02/2024,,5\n3,Cy,shipped,01/02/2024,,5\n"
+
+    execution = server.load(
+        dataset, f"id,Kunde,status,ordered,shipped,amount\n{rows}", warn_percent=50
+    )
+
+    assert [execution["rows"][kind] for kind in ("good", "filtered", "ugly")] == [1, 1, 1]
+
+
+def test_every_name_is_in_the_manual():
+    names = [
+        *(name.upper() for name in Settings.__struct_fields__),
+        *(f"`{name}`" for name in ReadOptions.__struct_fields__),
+        *(f"`{name}" for name in forebay.commands),
+        *(event.rpartition(".")[2] + "`" for event in EVENT_TYPES),
+    ]
+
+    assert [name for name in names if name not in MANUAL] == []
+
+
+def test_the_manual_names_no_command_that_is_missing():
+    assert set(re.findall(r"`forebay ([a-z][a-z-]*)", MANUAL)) <= set(forebay.commands)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        linked = (page.parent / target) if target else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
