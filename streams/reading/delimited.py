@@ -53,7 +53,7 @@ def read_delimited(text: Text, dialect: Dialect, context: Context) -> Iterator[B
         header=table.header is not None,
         ragged=reader.ragged,
     )
-    heading = text.block().text(*sample.bounds[table.top : table.top + 2].tolist())
+    heading = text.block().text(int(sample.bounds[table.top]), int(sample.bounds[table.start]))
     text.take(int(sample.bounds[table.start]), int(sample.lines[table.start]))
     return tidy(reader.batches(text, options), table, context, heading)
 

@@ -6,11 +6,14 @@ import chardet
 
 # The other code pages that chardet knows differ from these in a few letters, which it cannot tell
 # apart in short values. They need the `encoding` option.
-_EXTENDING_ASCII = ("ascii", "utf-8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949")
+_EXTENDING_ASCII = (
+    *("ascii", "utf-8", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp1257", "cp874", "cp850", "cp866", "koi8-r", "cp932", "gb18030", "big5hkscs", "cp949"),
+)
 _UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 EBCDIC = "cp1140"
 # By far the commonest code page, so a rival must win clearly.
-_WEIGHTS = {"cp1252": 2}
+_WEIGHTS = {"cp1252": 1.6}
 _LINES = 20
 
 

@@ -59,7 +59,7 @@ def read_fixed(text: Text, layout: Layout, context: Context) -> Iterator[Batch]:
         context.warn(
             f"Some columns are only one space apart. If {options.spans} is wrong, set `spans`."
         )
-    heading = text.block().text(*bounds[table.top : table.top + 2].tolist())
+    heading = text.block().text(int(bounds[table.top]), int(bounds[table.start]))
     text.take(int(bounds[table.start]), table.start)
     return tidy(reader.batches(text, table, options), table, context, heading)
 

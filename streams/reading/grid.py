@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile, zip_longest
+from itertools import accumulate, pairwise, takewhile, zip_longest
 
 from forebay.streams.reading.context import Context, excerpt
 
@@ -80,19 +80,22 @@ def find_table(
             f"Line {lines[top]:,} was taken as the header. If it is data, set `header=false`."
         )
 
-    start = top + has_header
-    if has_header and start < len(rows) and _is_units(rows[start], grid.kinds):
-        context.warn(
-            f"Line {lines[start]:,} belongs to the header and was not loaded: {quoted(rows[start])}"
-        )
-        start += 1
+    names, start = rows[top], top + has_header
+    if has_header and start < len(rows):
+        below, line = rows[start], f"Line {lines[start]:,}"
+        joined = grid.is_second_header(below) and _joined_names(names, below, grid.kinds)
+        if joined or _is_rule(below) or _is_units(below, grid.kinds):
+            context.warn(f"{line} belongs to the header and was not loaded: {quoted(below)}")
+            names, start = joined or names, start + 1
+        elif grid.is_second_header(below):
+            context.warn(f"{line} was read as a row, but may be a second header: {quoted(below)}")
     body = [row for row in rows[start:] if filled(row)]
     if not body:
         context.warn(f"The file has no rows under its header: {quoted(rows[top])}")
-    left, right = 0, len(rows[top]) if has_header else grid.width
+    left, right = 0, len(names) if has_header else grid.width
 
     def is_unused(column: int) -> bool:
-        return right - left > 1 and not any(_cell(row, column) for row in (rows[top], *body))
+        return right - left > 1 and not any(_cell(row, column) for row in (names, *body))
 
     # A trailing delimiter, or a spreadsheet's margins, make columns with no name and no value.
     # Without a header, such a column may as well be one of the dataset's.
@@ -102,7 +105,7 @@ def find_table(
     while trim and is_unused(right - 1) and (has_header or right > context.field_count > 0):
         right -= 1
     context.check_columns(right - left)
-    header = tuple(rows[top][left:right]) if has_header else None
+    header = tuple(names[left:right]) if has_header else None
     typed = frozenset(column - left for column in grid.kinds)
     return Table(header, top, start, left, right, body, typed)
 
@@ -155,6 +158,11 @@ class _Grid:
                 return above[-1], True
         return self._first_of_data(used), bool(options.header)
 
+    def is_second_header(self, row: Row) -> bool:
+        """Whether it has words wherever the rows below have numbers or dates."""
+        cells = [_cell(row, column).lower() for column in self.kinds]
+        return len(cells) > 1 and _MISSING.isdisjoint(cells) and not any(map(kind_of, row))
+
     def _first_of_data(self, used: Sequence[int]) -> int:
         def may_be_data(row: Row) -> bool:
             title = (len(row) == 1 and self.width > 1) or row[0].startswith("# ")
@@ -205,6 +213,8 @@ class _Grid:
         """Whether a row that is as wide as a header is prose all the same."""
         row, rest = self._rows[index], self._rows[index + 1 : index + 2]
         following = rest[0] if rest else row
+        if _is_rule(row):
+            return True
         if row[0].startswith("# ") or (
             row[0].rstrip().endswith(":") and not all(c.endswith(":") for c in row)
         ):
@@ -215,7 +225,9 @@ class _Grid:
             or len(row) < self.width
             or any(map(kind_of, row))
             or not (filled(following) or double_spaced)
-            or (_has_spaced_cells(row) and not _has_spaced_cells(following))
+            or (
+                _has_spaced_cells(row) and not (_has_spaced_cells(following) or _is_rule(following))
+            )
         )
 
 
@@ -234,12 +246,22 @@ def _is_periods(row: Row) -> bool:
     return len(set(values)) == len(values) and (steps <= {0, 1} or steps in ({-1}, {5}, {10}))
 
 
+def _joined_names(upper: Row, lower: Row, typed: Collection[int]) -> Row | None:
+    """`Sales Q1` and `Sales Q2`, where one heading spans several, as a merged cell does."""
+    spanning = list(accumulate(map(str.strip, upper), lambda last, name: name or last))
+    names = [f"{name} {_cell(lower, column)}".strip() for column, name in enumerate(spanning)]
+    alone, together = ({_cell(row, column) for column in typed} for row in (spanning, names))
+    return names if len(alone) < len(together) else None
+
+
 def _is_units(row: Row, typed: Collection[int]) -> bool:
-    """Or dashes, which underline the header."""
     cells = {column: cell.strip() for column, cell in enumerate(row) if cell.strip(" -")}
-    if not cells:
-        return any("--" in cell for cell in row)
     return any(column in typed for column in cells) and all(map(_UNIT.fullmatch, cells.values()))
+
+
+def _is_rule(row: Row) -> bool:
+    line = "|".join(row)
+    return not line.strip("-=+:| ") and ("--" in line or "==" in line)
 
 
 def _is_comment(row: Row) -> bool:

@@ -42,7 +42,7 @@ class _Entry(NamedTuple):
 
 
 def tidy(batches: Iterable[Batch], table: Table, context: Context, heading: str) -> Iterator[Batch]:
-    """`heading` is the line of the header as it is written."""
+    """`heading` is the header as it is written."""
     heading = "" if table.header is None else heading
     batches = _without_filler(
         (_within(replace(b, heading=heading), table) for b in batches), context

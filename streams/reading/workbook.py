@@ -49,7 +49,8 @@ def read_workbook(file: IO[bytes], context: Context) -> Iterator[Batch]:
     context.line += table.start
     context.offset += skipped + table.start
     batches = _batches(chain(sample[table.start :], rows), len(sample[0]), table, options, context)
-    return tidy(batches, table, context, as_csv(sample[table.top]))
+    heading = "\n".join(map(as_csv, sample[table.top : table.start]))
+    return tidy(batches, table, context, heading)
 
 
 def _check_size(file: IO[bytes], context: Context) -> None:

@@ -28,6 +28,7 @@ SAME_TABLE = {
     "spaces": 'id, name, price\n1, "Ash, A.", 2.5\n2, Bo, 3\n3, "Cy ""C"" Lee", 4.25\n',
     "spaces but before quotes": 'id, name, price\n1,"Ash, A.", 2.5\n2, Bo, 3\n'
     '3,"Cy ""C"" Lee", 4.25',
+    "underlined": "id,name,price\n--,----,=====\n" + BODY,
     "units": "id,name,price\n-,,$\n" + BODY,
     "single quotes": "'id','name','price'\n1,'Ash, A.',2.5\n2,'Bo',3\n3,'Cy \"C\" Lee',4.25\n",
     "backslashes": 'id,name,price\n1,Ash\\, A.,2.5\n2,Bo,3\n3,"Cy \\"C\\" Lee",4.25\n',
@@ -169,6 +170,11 @@ def test_a_backslash_that_escapes_nothing_stays():
         ("cp1252", "Genève"),
         ("cp932", "東京都の倉庫"),
         ("cp1251", "Склад в Москве"),
+        ("cp1253", "Αποθήκη στην Αθήνα"),
+        ("cp1255", "מחסן בירושלים"),
+        ("cp1256", "مستودع في القاهرة"),
+        ("cp866", "Склад в Москве"),
+        ("big5", "臺北市的倉庫"),
         ("utf-16", "東 é"),
     ],
 )
@@ -316,3 +322,18 @@ def test_a_close_call_is_reported(file, warning):
 def test_ebcdic_is_not_mistaken_and_has_its_own_line_ending():
     assert read(b"id,name\n1,M\x81ller\n2,Bob\n").names == ["id", "name"]
     assert read("id,name\x851,Ann\x85".encode("cp037"), encoding="cp037").rows == [(1, "Ann")]
+
+
+@pytest.mark.parametrize("upper", ["Region,Sales,,Costs,", "Region,Sales,Sales,Costs,Costs"])
+def test_a_heading_that_spans_columns_is_joined_with_those_under_it(upper):
+    result = read(f"{upper}\n,Q1,Q2,Q1,Q2\nNorth,1,2,3,4\nSouth,5,6,7,8\n")
+
+    assert result.names == ["region", "sales_q1", "sales_q2", "costs_q1", "costs_q2"]
+    assert result.rows == [("North", 1, 2, 3, 4), ("South", 5, 6, 7, 8)]
+
+
+def test_a_first_row_of_words_is_kept_and_reported():
+    result = read("a,b,\nnone,many,\n1,2,\n3,4,\n")
+
+    assert result.rows == [("none", "many"), ("1", "2"), ("3", "4")]
+    assert "Line 2 was read as a row, but may be a second header" in result.warnings[0]
