@@ -44,6 +44,9 @@ def refusals() -> Iterator[None]:
         yield
     except _PASSING:
         raise
+    except asyncpg.UndefinedTableError as error:
+        advice = "If it was dropped or renamed, put it back, or load into a new dataset."
+        raise LoadError("table_missing", f"PostgreSQL refused: {error}. {advice}") from error
     except asyncpg.PostgresError as error:
         raise LoadError("postgres_refused", f"PostgreSQL refused: {error}") from error
 

@@ -52,17 +52,24 @@ async def copy_out(
     connection: Connection,
     table: str,
     fields: Sequence[Field],
-    form: Literal["csv", "spreadsheet", "jsonl"],
+    form: Literal["csv", "spreadsheet", "jsonl", "for_arrow"],
 ) -> AsyncGenerator[bytes]:
     """The rows in the order they were sent, no faster than they are consumed."""
 
     def written(field: Field) -> str:
-        name = quote(field.name)
-        if form != "jsonl" and field.type == "boolean":
-            return f"{name}::text AS {name}"
-        if form == "spreadsheet" and field.column_type == "text":
-            return rf"regexp_replace({name}, '{_FORMULA}', '\1''\2', 'g') AS {name}"
-        return name
+        value = name = quote(field.name)
+        if field.type == "duration":  # PostgreSQL would put a sign on each part
+            value = f"CASE WHEN {name} < 'PT0S' THEN '-' || -{name} ELSE {name}::text END"
+        elif form != "jsonl" and field.type == "boolean":
+            value = f"{name}::text"
+        elif form == "spreadsheet" and field.column_type == "text":
+            value = rf"regexp_replace({name}, '{_FORMULA}', '\1''\2', 'g')"
+        elif form == "for_arrow" and field.column_type == "timestamptz":
+            # In UTC its year may be 0 or 10000, which Arrow does not parse.
+            value = f"(extract(epoch FROM {name}) * 1000000)::bigint"
+        if len(fields) == 1 and form in ("csv", "spreadsheet"):  # or a null would be a blank line
+            value = f"coalesce(({value})::text, '')"
+        return f"{value} AS {name}"
 
     query = f"SELECT {', '.join(map(written, fields))} FROM {table} ORDER BY {_ORDER}"
     options = _AS_LINES if form == "jsonl" else {"format": "csv", "header": True}

@@ -67,10 +67,14 @@ class Merge:
         if lacking and (lines := await self._connection.fetchval(self._sql["new_lines"])):
             why = "is not allowed in a new row: the field is required"
             raise RowsRefusedError([Refused(lines, lacking[0], "required", why)])
-        rows = await self._write()
-        return rows + Rows(
-            superseded=superseded, unchanged=staged - superseded - rows.inserted - rows.updated
-        )
+        # Unless something can drop a row in silence, what is not written is unchanged.
+        if await self._connection.fetchval(self._sql["may_drop_rows"], self._table):
+            unchanged = await self._connection.fetchval(self._sql["count_unchanged"])
+            rows = await self._write()
+        else:
+            rows = await self._write()
+            unchanged = staged - superseded - rows.inserted - rows.updated
+        return rows + Rows(superseded=superseded, unchanged=unchanged)
 
     async def overwrite(self) -> Rows:
         """Rows whose key stays are updated in place, so references to them hold."""

@@ -148,8 +148,10 @@ async def _alter(connection: Connection, table: str, changes: Sequence[str]) -> 
             ) from error
         except asyncpg.IntegrityConstraintViolationError as error:
             # Not PostgreSQL's own words, which quote rows: this message goes into an event.
+            column, key = (getattr(error, f"{part}_name") for part in ("column", "constraint"))
+            fault = f"have no value for {column}" if column else f"would break {key}"
             raise LoadError(
-                "key_broken", f"Rows that {table} holds would break a new key."
+                "key_broken", f"A new key cannot be added: rows that {table} holds {fault}."
             ) from error
         else:
             return

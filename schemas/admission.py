@@ -66,6 +66,7 @@ def original_of(
             return other
         still_counts = execution.mode == "append" or other.load_number == dataset.loads
         asked_anyway = request.force or request.dry_run or request.replaces
+        same &= request.expected_rows in (None, other.rows.read)
         if same and still_counts and is_in_table(dataset, other) and not asked_anyway:
             return other
     return None
@@ -96,7 +97,7 @@ def check_counts(rows: Rows, thresholds: Thresholds, expected: dict[str, int | N
         if count is not None and count != rows.read:
             raise FileError(
                 "row_count_mismatch",
-                f"The file has {rows.read:,} rows, but {source} says {count:,}.",
+                f"The file's row count is {rows.read:,}, but {source} says {count:,}.",
             )
     if excess := _excess(rows, thresholds.fail_percent):
         raise FileError("too_many_rejects", f"{excess} (`fail_percent`), so nothing was loaded.")
@@ -117,12 +118,13 @@ def holds(
     resembles: str | None,
 ) -> tuple[Failure, ...]:
     """Why a person must look at the file first. An approval covers only what its giver saw."""
-    approval = execution.approval
-    if approval and (newer := newer_data(dataset, execution, approval.loads)):
-        return (newer,)
-    if approval and rows.rejected <= approval.rejected:
-        return ()
-    return tuple(_reasons(dataset, execution, rows, thresholds, resembles))
+    reasons = tuple(_reasons(dataset, execution, rows, thresholds, resembles))
+    if (approval := execution.approval) is None:
+        return reasons
+    if newer := newer_data(dataset, execution, approval.loads):
+        return (newer, *reasons)
+    no_worse = rows.rejected <= approval.rejected and rows.good >= approval.good
+    return () if no_worse and all(each.code in approval.holds for each in reasons) else reasons
 
 
 def _reasons(
@@ -141,6 +143,8 @@ def _reasons(
             yield Failure("overwrite_has_rejects", f"{replacing}, and rejects {rows.rejected:,}.")
         if rows.good < SHORTEST_OVERWRITE * replaced:
             yield Failure("overwrite_shrinks", f"{replacing}: over 20% fewer.")
+    if execution.request.replaces and rows.deleted and not rows.good:
+        yield Failure("overwrite_shrinks", f"It would replace {rows.deleted:,} rows with none.")
     if resembles:
         yield Failure(
             "corrected_resend",

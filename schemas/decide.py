@@ -1,5 +1,7 @@
 """The rules: given the state and a command, which events follow."""
 
+from msgspec.structs import asdict
+
 from forebay.schemas import admission, commands, events
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
@@ -96,7 +98,8 @@ def _approve(dataset: Dataset, execution: Execution, command: commands.Approve) 
     newer = admission.newer_data(dataset, execution, execution.held_at_load or 0)
     if newer and not command.force:
         return events.CommandDeclined(command=command.id, error=newer)
-    approval = Approval(command.by, execution.rows.rejected, dataset.loads)
+    codes, rows = tuple(hold.code for hold in execution.holds), execution.rows
+    approval = Approval(command.by, codes, rows.good, rows.rejected, dataset.loads)
     return events.LoadApproved(execution=execution.id, command=command.id, approval=approval)
 
 
@@ -152,13 +155,14 @@ def _begin_attempt(execution: Execution, command: commands.BeginAttempt) -> Even
 def _conclude(dataset: Dataset, execution: Execution, command: commands.Conclude) -> list[Event]:
     if execution.steps.acquisition != "uploaded":
         raise LoadError("upload_incomplete", "The upload is not complete, so nothing was loaded.")
-    if not command.rows.add_up:
+    rows = command.rows
+    if not rows.add_up:
+        counts = ", ".join(f"{count:,} {name}" for name, count in asdict(rows).items() if count)
         raise LoadError(
             "rows_unaccounted",
-            f"The counts do not add up, so nothing was loaded: {command.rows}. "
+            f"The counts do not add up, so nothing was loaded: {counts}. "
             "A trigger or rule on the table may be dropping rows.",
         )
-    rows = command.rows
     validated = events.ValidationCompleted(
         execution=execution.id, definition_version=dataset.version, findings=command.findings
     )

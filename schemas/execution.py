@@ -129,7 +129,9 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 class Approval(Struct, frozen=True):
     by: str
-    # What the approver saw: the file's rejects, and the dataset's highest load number.
+    # What the approver saw: the holds' codes, the file's counts, and the highest load number.
+    holds: tuple[str, ...]
+    good: int
     rejected: int
     loads: int
 

@@ -141,6 +141,9 @@ class Field(_Part, frozen=True, kw_only=True):
                         f"{self.name!r}: `{spelled}` is not supported for a {self.type}"
                     )
         self._check_format()
+        for choice in (self.constraints.enum or ()) if self.column_type == "text" else ():
+            if isinstance(choice, bool | float):  # 1.10 has become 1.1 by now
+                raise ValueError(f"{self.name!r}: put quotes around {choice} in its `enum`")
         if self.decimal_char and self.decimal_char == self.group_char:
             raise ValueError(f"{self.name!r}: `decimalChar` and `groupChar` must differ")
         if self.timezone is not None:

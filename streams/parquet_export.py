@@ -57,6 +57,7 @@ def _whole_rows(pieces: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _parse(rows: bytes, schema: pa.Schema, has_header: bool) -> pa.Table:
+    instants = {field.name: pa.int64() for field in schema if field.type == _TYPES["timestamptz"]}
     return pyarrow.csv.read_csv(
         pa.py_buffer(rows),
         pyarrow.csv.ReadOptions(
@@ -68,12 +69,12 @@ def _parse(rows: bytes, schema: pa.Schema, has_header: bool) -> pa.Table:
         # In a table of one column, an empty line is a null.
         pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(
-            column_types=schema,
+            column_types={field.name: field.type for field in schema} | instants,
             null_values=[""],
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
         ),
-    )
+    ).cast(schema)
 
 
 class _Drained(io.RawIOBase):

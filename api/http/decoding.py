@@ -1,6 +1,7 @@
 """Queries and bodies as msgspec types. What is not understood is refused by name."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -56,7 +57,7 @@ async def body(
     """JSON, or YAML if it does not start as JSON does."""
     content = await request.body()
     try:
-        if content.lstrip().startswith(b"{"):
+        if re.match(rb'\s*\{\s*["}]', content):
             sent = msgspec.json.decode(content)
         else:
             sent = yaml.load(content, PlainYaml)

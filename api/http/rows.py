@@ -67,7 +67,8 @@ async def _export(
 
         with refusals():
             convert = partial(to_parquet, fields, await decimal_sizes(connection, table, fields))
-        work = Offloaded(convert, copy_out(connection, table, fields, "csv"), services.threads)
+        rows = copy_out(connection, table, fields, "for_arrow")
+        work = Offloaded(convert, rows, services.threads)
         try:
             while (converted := await work.next()) is not None:
                 yield converted

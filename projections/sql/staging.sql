@@ -9,6 +9,15 @@ WHERE {among} AND {is_new} ORDER BY _line
 UPDATE {table} AS t SET {assignments} FROM pg_temp.staged AS s
 WHERE {among} AND {same_key} AND ROW({old_values})::record *<> ROW({new_values})::record
 
+-- name: count_unchanged
+SELECT count(*) FROM {table} AS t JOIN pg_temp.staged AS s ON {same_key}
+WHERE ROW({old_values})::record *= ROW({new_values})::record
+
+-- name: may_drop_rows
+SELECT relhasrules OR relrowsecurity
+       OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
+FROM pg_class AS c WHERE oid = $1::text::regclass
+
 -- name: adopt_unchanged
 UPDATE {table} AS t SET _load = s._load, _line = s._line FROM pg_temp.staged AS s
 WHERE {same_key} AND t._load <> s._load

@@ -82,13 +82,13 @@ def find_table(
 
     names, start = rows[top], top + has_header
     if has_header and start < len(rows):
-        below, line = rows[start], f"Line {lines[start]:,}"
+        below, place = rows[start], f"Line {lines[start]:,}"
         joined = grid.is_second_header(below) and _joined_names(names, below, grid.kinds)
         if joined or _is_rule(below) or _is_units(below, grid.kinds):
-            context.warn(f"{line} belongs to the header and was not loaded: {quoted(below)}")
+            context.warn(f"{place} belongs to the header and was not loaded: {quoted(below)}")
             names, start = joined or names, start + 1
         elif grid.is_second_header(below):
-            context.warn(f"{line} was read as a row, but may be a second header: {quoted(below)}")
+            context.warn(f"{place} was read as a row, but may be a second header: {quoted(below)}")
     body = [row for row in rows[start:] if filled(row)]
     if not body:
         context.warn(f"The file has no rows under its header: {quoted(rows[top])}")
@@ -248,7 +248,7 @@ def _is_periods(row: Row) -> bool:
 
 def _joined_names(upper: Row, lower: Row, typed: Collection[int]) -> Row | None:
     """`Sales Q1` and `Sales Q2`, where one heading spans several, as a merged cell does."""
-    spanning = list(accumulate(map(str.strip, upper), lambda last, name: name or last))
+    spanning: list[str] = list(accumulate(map(str.strip, upper), lambda last, name: name or last))
     names = [f"{name} {_cell(lower, column)}".strip() for column, name in enumerate(spanning)]
     alone, together = ({_cell(row, column) for column in typed} for row in (spanning, names))
     return names if len(alone) < len(together) else None

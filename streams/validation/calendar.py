@@ -198,8 +198,11 @@ class Moments(_Calendar):
                     zoned[group.rows] = group.spelling.zone_sign is not None
 
         noun = "date" if is_date else "datetime"
-        like = field.pattern or _EXAMPLES[style] + ("" if is_date else " 23:59:00")
-        faults = [Fault(self._present & ~read, f"not_a_{noun}", f"is not a {noun} such as {like}")]
+        if field.pattern:
+            example = f"of the form {field.pattern}"
+        else:
+            example = f"such as {_EXAMPLES[style]}{'' if is_date else ' 23:59:00'}"
+        faults = [Fault(self._present & ~read, f"not_a_{noun}", f"is not a {noun} {example}")]
         if is_date:
             timed = read & ((clock != 0) | too_precise)
             faults.append(Fault(timed, "has_time", "has a time of day, which a date would lose"))

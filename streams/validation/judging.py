@@ -58,7 +58,8 @@ class Judge:
     def judge(self, batch: Batch, typed: Sequence[Typed], *, describe: bool) -> Judged:
         fields, columns = tuple(each.field for each in typed), [each.values for each in typed]
         found: list[tuple[str | None, Fault]] = [(t.field.name, f) for t in typed for f in t.faults]
-        checked = self._checks.check(fields, columns, _any(found, len(batch)))
+        untouched = {each.field.name for each in typed if each.untouched}
+        checked = self._checks.check(fields, columns, _any(found, len(batch)), untouched)
         found += [(each.field.name, fault) for each in typed for fault in self._own_faults(each)]
         found += [*checked.faults, *self._refusals(batch.lines)]
 

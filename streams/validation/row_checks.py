@@ -1,7 +1,7 @@
 """What a definition asks of typed values: constraints, rules across columns, and filters."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -45,8 +45,14 @@ class RowChecks:
             with _blaming(f"the filter {text!r}"):
                 self._filters.append((Expression(text), each.keep is not None))
 
-    def check(self, fields: Sequence[Field], columns: Sequence[pa.Array], unread: Mask) -> Checked:
-        """`unread` has the rows with a value that could not be typed, and so looks null."""
+    def check(
+        self,
+        fields: Sequence[Field],
+        columns: Sequence[pa.Array],
+        unread: Mask,
+        untouched: Collection[str] = (),
+    ) -> Checked:
+        """Two kinds of value only look null: in `unread` rows, and in `untouched` fields."""
         by_name = {
             field.name: (field, column) for field, column in zip(fields, columns, strict=True)
         }
@@ -71,7 +77,9 @@ class RowChecks:
             with _blaming(f"the filter {expression.text!r}"):
                 result = expression.run(operand)
             passes = (result.known & result.data) == keeps
-            # Never filter on a value that only looks null: such a row is ugly.
+            # Never filter on a value that only looks null.
+            if any(name in untouched for name in expression.fields):
+                passes |= ~result.known
             doubtful = unread & ~np.logical_and.reduce(
                 [everywhere, *(operand(n).known for n in expression.fields)]
             )

@@ -219,8 +219,13 @@ class Validator:
                 self._warn(f"The column {name} is kept as text: {verdict.doubt}.")
             elif verdict.doubt:
                 raise FileError("ambiguous_values", f"In the column {name}, {verdict.doubt}.")
-        if whole_file and self._definition and self._definition.trailer and trailer_rows is None:
-            raise FileError("trailer_missing", "The file has no trailer line. It may be cut off.")
+        counted = trailer_rows is not None or self._request.expected_rows is not None
+        if whole_file and self._definition and self._definition.trailer and not counted:
+            raise FileError(
+                "trailer_missing",
+                "The file has no trailer line, so it may be cut off. If it is whole, give its row "
+                "count as `expected_rows`.",
+            )
         sources, before = [], None
         for member, source in self._matching.sources.items():
             styles = {field.name: style for field, style in self._choices[member] if style}

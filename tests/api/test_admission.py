@@ -215,3 +215,46 @@ def test_an_idempotency_key_makes_retries_safe(server, dataset):
     assert post(numbered(0, 60_000)).json()["id"] == answers[0].json()["id"]
     assert len(server.rows(dataset)) == 60_000
     assert post(numbered(0, 1), "another").json()["status"] == "loaded"
+
+
+def test_an_approval_does_not_cover_a_correction_that_has_loaded_since(server, dataset):
+    server.define(dataset, FIELDS)
+    first = server.post(dataset, dirty(5), filename="a.csv").json()["execution"]
+    server.load(dataset, dirty(0), filename="a.csv")
+
+    again = act(server, first, "approve").json()["execution"]
+
+    assert [hold["code"] for hold in again["holds"]] == [
+        "rejects_above_warning",
+        "corrected_resend",
+    ]
+    assert len(server.rows(dataset)) == 100
+    assert act(server, first, "approve").json()["status"] == "loaded"
+
+
+def test_an_approval_does_not_cover_an_overwrite_that_has_shrunk_since(server, dataset):
+    server.define(dataset, FIELDS)
+    server.load(dataset, dirty(0))
+    waiting = server.post(dataset, dirty(1), mode="overwrite").json()["execution"]
+    server.define(dataset, FIELDS, filters=[{"exclude": "id > 10"}])
+
+    again = act(server, waiting, "approve").json()["execution"]
+
+    assert "overwrite_shrinks" in [hold["code"] for hold in again["holds"]]
+    assert len(server.rows(dataset)) == 100
+
+
+def test_an_empty_replacement_waits(server, dataset):
+    first = server.load(dataset, dirty(0))
+
+    response = server.post(dataset, "id,label,amount\n", replaces=first["id"])
+
+    assert response.json()["execution"]["holds"][0]["code"] == "overwrite_shrinks"
+
+
+def test_a_requests_row_count_stands_in_for_the_trailer(server, dataset):
+    server.define(dataset, FIELDS, trailer=r"END (\d+)")
+
+    assert server.post(dataset, dirty(0)).json()["code"] == "trailer_missing"
+    assert server.load(dataset, dirty(0), expected_rows=100)["rows"]["inserted"] == 100
+    assert server.post(dataset, dirty(0), expected_rows=99).json()["code"] == "row_count_mismatch"

@@ -74,6 +74,7 @@ def test_the_first_file_says_whether_a_datetime_has_a_zone(server, dataset, valu
         ([{"name": "a", "constraints": {"jsonSchema": {}}}], "jsonSchema"),
         ([{"name": "a", "type": "integer", "constraints": {"pattern": "1"}}], "pattern"),
         ([{"name": "a", "type": "date", "constraints": {"minimum": "soon"}}], "soon"),
+        ([{"name": "a", "constraints": {"enum": [1.1]}}], "quotes around 1.1"),
         ([], "fields"),
     ],
 )
@@ -146,3 +147,9 @@ def test_a_header_with_a_nul_harms_no_listing(server, dataset):
     server.load(dataset, "a\0b,c\n1,2\n")
 
     assert dataset in [each["name"] for each in server.get("datasets", limit=1000)["items"]]
+
+
+def test_yaml_in_braces(server, dataset):
+    response = server.http.put(f"/v1/datasets/{dataset}", content="{fields: [{name: a}]}")
+
+    assert response.json()["schema"]["fields"][0]["name"] == "a"

@@ -158,3 +158,25 @@ def test_a_first_file_that_waits_has_its_fields_in_the_error_file(server, datase
     waiting = server.post(dataset, "a,b\n1,2\n3,4,5\n6,7\n8,9\n").json()["execution"]
 
     assert download(server, waiting, "error-file").text.splitlines()[2] == '"a","b"'
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+def test_a_lone_column_with_a_null_and_a_negative_duration_loads_back(server, dataset, form):
+    for name in (dataset, f"{dataset}_copy"):
+        server.define(name, {"d": "duration"})
+    server.load(dataset, 'd\n-P1DT2H\n""\nPT5S\n')
+
+    exported = server.http.get(f"/v1/datasets/{dataset}/export", params={"format": form}).content
+
+    assert server.load(f"{dataset}_copy", exported)["rows"]["inserted"] == 3
+    assert server.rows(f"{dataset}_copy") == server.rows(dataset)
+
+
+def test_parquet_holds_an_instant_past_the_year_9999(server, dataset):
+    server.load(dataset, "t\n9999-12-31T23:59:59-05:00\n1970-01-01T00:00:00.000001Z\n")
+
+    exported = server.http.get(f"/v1/datasets/{dataset}/export?format=parquet").content
+
+    instants = pyarrow.parquet.read_table(io.BytesIO(exported))["t"]
+    assert instants.type == pyarrow.timestamp("us", "UTC")
+    assert instants.cast("int64").to_pylist() == [253_402_318_799_000_000, 1]

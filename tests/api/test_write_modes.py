@@ -222,3 +222,35 @@ def test_a_reader_sees_one_whole_table_or_the_other_and_never_waits(server, data
                 seen.append(reader.execute(f"SELECT count(*), sum(n) FROM {table}").fetchone())
 
     assert set(seen) == {(rows, rows), (rows, 2 * rows)}
+
+
+def test_a_filter_on_a_column_that_an_upsert_lacks_drops_nothing(server, dataset):
+    server.define(dataset, FIELDS, KEYED, filters=[{"keep": 'a == "ok"'}])
+    server.load(dataset, "id,a,n\n1,ok,1\n")
+
+    server.load(dataset, "id,n\n1,2\n", mode="upsert")
+
+    assert server.rows(dataset) == [(1, "ok", 2)]
+
+
+def test_an_upsert_notices_a_trigger_that_drops_rows(server, dataset):
+    server.define(dataset, FIELDS, KEYED)
+    table = server.load(dataset, "id,a,n\n1,a,1\n")["table"]
+    server.sql(
+        f"CREATE FUNCTION {table}() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN IF new.n = 13 THEN RETURN NULL; END IF; RETURN new; END'"
+    )
+    server.sql(f"CREATE TRIGGER t BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION {table}()")
+
+    dropped = server.post(dataset, "id,a,n\n1,a,1\n2,b,13\n", mode="upsert")
+    rows = server.load(dataset, "id,a,n\n1,a,1\n2,b,2\n", mode="upsert")["rows"]
+
+    assert dropped.json()["code"] == "rows_unaccounted"
+    assert (rows["inserted"], rows["unchanged"]) == (1, 1)
+
+
+def test_a_dropped_table_gets_advice(server, dataset):
+    table = server.load(dataset, "n\n1\n")["table"]
+    server.sql(f"DROP TABLE {table}")
+
+    assert server.post(dataset, "n\n2\n").json()["code"] == "table_missing"

@@ -16,6 +16,12 @@ from forebay.compose.local.waiting import wait_until
 from tests.compose.local.clients import PATIENCE, facts, kill, stack_in, working_in
 
 
+def _heed_signals():
+    """Under nohup or in the background, these are ignored, and children inherit that."""
+    for each in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(each, signal.SIG_DFL)
+
+
 @contextmanager
 def forebay(stack, *arguments, **variables):
     environment = {name: value for name, value in os.environ.items() if "FOREBAY_" not in name}
@@ -29,6 +35,7 @@ def forebay(stack, *arguments, **variables):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        preexec_fn=_heed_signals,
     ) as process:
         try:
             yield process
