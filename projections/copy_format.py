@@ -4,7 +4,6 @@ A row is a field count, then a length and the bytes of each field. Whatever has 
 row is laid side by side in a NumPy matrix; one Arrow call then joins those runs with the rest.
 """
 
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
@@ -13,16 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forebay.projections.numeric_format import encode_numerics
 from forebay.schemas.columns import (
     Array,
-    Selection,
-    Shapes,
+    Mask,
+    at_each_byte,
     bytes_of,
+    from_bytes,
     from_matrix,
-    merge,
     present_in,
     to_mask,
-    whole_numbers,
 )
 from forebay.schemas.table_schema import DURATION, Field
 
@@ -41,8 +40,6 @@ _FIXED: dict[str, tuple[np.dtype[Any], int]] = {
     "boolean": (np.dtype(np.uint8), 0),
 }
 _JSONB_VERSION = b"\x01"
-_NUMBER = re.compile(rb"(-?)(9*)\.?(9*)(?:[eE]([-+]?)(9+))?")
-_NEGATIVE = 0x4000
 
 # Part of every row: the same bytes in each, one NumPy value for each, or a binary Arrow column.
 Piece: TypeAlias = bytes | Array | pa.Array
@@ -75,9 +72,9 @@ def _field(field: Field, column: pa.Array) -> list[Piece]:
         values = (values - epoch if epoch else values).astype(dtype.newbyteorder(">"))
         if not column.null_count:
             return [struct.pack(">i", dtype.itemsize), values]
-        column = from_matrix(values.view(np.uint8).reshape(len(column), -1), present_in(column))
-    elif field.type == "number":
-        column = _numerics(column)
+        return [_with_nulls(values, present_in(column))]
+    if field.type == "number":
+        column = encode_numerics(column)
     elif field.type == "duration":
         column = _intervals(column)
     else:
@@ -85,6 +82,17 @@ def _field(field: Field, column: pa.Array) -> list[Piece]:
         if field.column_type == "jsonb":
             column = pc.binary_join_element_wise(_JSONB_VERSION, column, b"")
     return _with_lengths(column)
+
+
+def _with_nulls(values: Array, present: Mask) -> pa.Array:
+    """Values of one width, each behind its length. A null is a length of -1 alone."""
+    offsets = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(present * np.int32(values.itemsize) + 4, out=offsets[1:])
+    data, starts = np.full(offsets[-1], 0xFF, np.uint8), offsets[:-1][present]
+    if len(starts):
+        at_each_byte(data, ">i4")[starts] = values.itemsize
+        at_each_byte(data, values.dtype)[starts + 4] = values[present]
+    return from_bytes(data, offsets)
 
 
 def _with_lengths(values: pa.Array) -> list[Piece]:
@@ -104,7 +112,8 @@ def _runs(pieces: Sequence[Piece], rows: int) -> Iterator[pa.Array]:
         if isinstance(piece, bytes | np.ndarray):
             run.append(piece)
         else:
-            yield _pack(run, rows)
+            if run:
+                yield _pack(run, rows)
             yield piece
             run = []
     yield _pack(run, rows)
@@ -120,44 +129,6 @@ def _pack(run: Sequence[bytes | Array], rows: int) -> pa.Array:
             np.ndarray(rows, piece.dtype, packed, start, (len(row),))[:] = piece
         start += len(filler)
     return from_matrix(np.frombuffer(packed, np.uint8).reshape(rows, -1))
-
-
-def _numerics(text: pa.Array) -> pa.Array:
-    """Plain decimal text to `numeric`, digit for digit: exact at any length; 1.50 stays 1.50."""
-    shapes = Shapes(text)
-    pieces: list[tuple[Selection, pa.Array]] = []
-    for number, rows, matrix in shapes.groups(shapes.distinct):
-        shape = _NUMBER.fullmatch(shapes.distinct[number])
-        assert shape, "validation passes only plain decimals"
-        places = [*range(*shape.span(2)), *range(*shape.span(3))]
-        negative, scale = bool(shape[1]), len(shape[3])
-        if not shape[5]:
-            pieces.append((rows, _numeric(matrix, places, negative, scale)))
-            continue
-        exponents = whole_numbers(matrix[:, shape.start(5) :]) * (-1 if shape[4] == b"-" else 1)
-        for exponent in np.unique(exponents).tolist():
-            chosen = exponents == exponent
-            encoded = _numeric(matrix[chosen], places, negative, scale - exponent)
-            pieces.append((np.arange(len(text))[rows][chosen], encoded))
-    return merge(pieces, len(text))
-
-
-def _numeric(matrix: Array, places: list[int], negative: bool, scale: int) -> pa.Array:
-    """Numbers whose digits stand at `places`, the last `scale` of them after the point."""
-    trailing = -scale % 4  # a numeric's digits are in base 10,000, aligned on the point
-    groups = -(-(len(places) + trailing) // 4)
-    weight = groups - 1 - (scale + trailing) // 4
-    encoded = np.empty((len(matrix), 4 + groups), ">i2")
-    encoded[:, :4].view("V8")[:] = struct.pack(
-        ">hhHh", groups, weight, _NEGATIVE * negative, max(scale, 0)
-    )
-    end = len(places)
-    for group in reversed(range(groups)):
-        start = max(end - 4 + trailing, 0)
-        digits = whole_numbers(matrix[:, places[start:end]], np.int16)
-        encoded[:, 4 + group] = digits * 10**trailing if trailing else digits
-        end, trailing = start, 0
-    return from_matrix(encoded.view(np.uint8))
 
 
 def _intervals(text: pa.Array) -> pa.Array:

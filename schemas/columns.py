@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -38,6 +38,11 @@ def from_matrix(matrix: Array, present: Mask | None = None) -> pa.Array:
     rows, width = matrix.shape
     offsets = np.arange(rows + 1, dtype=np.int32) * width
     return from_bytes(np.ascontiguousarray(matrix).reshape(-1), offsets, present)
+
+
+def at_each_byte(data: Array, dtype: DTypeLike) -> Array:
+    """The same memory as overlapping values, of which one starts at every byte."""
+    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
 
 
 def to_mask(flags: pa.Array) -> Mask:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -130,13 +131,8 @@ class Field(_Part, frozen=True, kw_only=True):
                 f"{self.name!r} is a reserved column; rename it, and give the header as its `title`"
             )
         for part in (self, self.constraints):
-            for name, spelled in zip(
-                part.__struct_fields__, part.__struct_encode_fields__, strict=True
-            ):
-                if (
-                    self.type not in _APPLIES_TO.get(name, (self.type,))
-                    and getattr(part, name) is not None
-                ):
+            for name, spelled in _unsupported(type(part), self.type):
+                if getattr(part, name) is not None:
                     raise ValueError(
                         f"{self.name!r}: `{spelled}` is not supported for a {self.type}"
                     )
@@ -173,6 +169,13 @@ class Field(_Part, frozen=True, kw_only=True):
         if self.type == "datetime":
             return "timestamp" if self.zoned is False else "timestamptz"
         return _COLUMN_TYPES[self.type]
+
+
+@cache  # inference makes fields for every batch
+def _unsupported(part: type[_Part], kind: str) -> list[tuple[str, str]]:
+    """Each property's name here, and in a document."""
+    names = zip(part.__struct_fields__, part.__struct_encode_fields__, strict=True)
+    return [pair for pair in names if kind not in _APPLIES_TO.get(pair[0], (kind,))]
 
 
 def check_identifier(name: str, what: str, advice: str = "") -> None:

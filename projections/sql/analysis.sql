@@ -4,10 +4,13 @@ WITH counted AS MATERIALIZED (
     SELECT {column} AS value, count(*) AS count FROM {table} WHERE {chosen} GROUP BY 1
 ), known AS MATERIALIZED (
     SELECT value, count, value::text AS text, {scale} AS scale FROM counted WHERE value IS NOT NULL
+), range AS MATERIALIZED (
+    -- Materialised, or on a table with no statistics it may be computed again for every value.
+    SELECT min(scale) AS low, max(scale) AS high FROM known
 ), bucketed AS (
     SELECT known.*,
            CASE WHEN low = high THEN 1 ELSE least(width_bucket(scale, low, high, 10), 10) END AS bucket
-    FROM known, (SELECT min(scale) AS low, max(scale) AS high FROM known) AS range
+    FROM known, range
 )
 SELECT json_build_object(
     'nulls', (SELECT coalesce(sum(count), 0) FROM counted WHERE value IS NULL),

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, takewhile, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 
 from forebay.streams.reading.context import Context, excerpt
 
@@ -248,7 +248,9 @@ def _is_periods(row: Row) -> bool:
 
 def _joined_names(upper: Row, lower: Row, typed: Collection[int]) -> Row | None:
     """`Sales Q1` and `Sales Q2`, where one heading spans several, as a merged cell does."""
-    spanning: list[str] = list(accumulate(map(str.strip, upper), lambda last, name: name or last))
+    spanning: list[str] = []
+    for name in upper:
+        spanning.append(name.strip() or "".join(spanning[-1:]))
     names = [f"{name} {_cell(lower, column)}".strip() for column, name in enumerate(spanning)]
     alone, together = ({_cell(row, column) for column in typed} for row in (spanning, names))
     return names if len(alone) < len(together) else None

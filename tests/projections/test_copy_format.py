@@ -7,7 +7,7 @@ import numpy as np
 import psycopg
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forebay.projections.copy_format import HEADER, TRAILER, encode_rows
@@ -62,6 +62,7 @@ def exact(value):
     return (value, min(value.as_tuple().exponent, 0)) if isinstance(value, Decimal) else value
 
 
+@example(table=[(KINDS[2][0], pa.string(), ["-0.00", "9" * 999, None, "." + "1" * 150, "1E+300"])])
 @given(table=tables())
 def test_postgresql_reads_back_what_was_encoded(connection, table):
     fields = [field for field, _, _ in table]
