@@ -88,7 +88,12 @@ class Merge:
         return rows + Rows(deleted=deleted, unchanged=unchanged)
 
     async def _analyse(self) -> None:
-        await self._connection.execute(f"ANALYZE pg_temp.{STAGED} ({quote_all(self._key)})")
+        """With no statistics, a wide table is taken to hold one row, and the join is quadratic."""
+        unknown = await self._connection.fetchval(self._sql["lacks_statistics"], self._table)
+        for table in (f"pg_temp.{STAGED}", *[self._table] * unknown):
+            await self._connection.execute(
+                f"ANALYZE (SKIP_LOCKED) {table} ({quote_all(self._key)})"
+            )
 
     async def _write(self) -> Rows:
         try:

@@ -18,6 +18,9 @@ SELECT relhasrules OR relrowsecurity
        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
 FROM pg_class AS c WHERE oid = $1::text::regclass
 
+-- name: lacks_statistics
+SELECT reltuples <= 0 FROM pg_class WHERE oid = $1::text::regclass
+
 -- name: adopt_unchanged
 UPDATE {table} AS t SET _load = s._load, _line = s._line FROM pg_temp.staged AS s
 WHERE {same_key} AND t._load <> s._load
