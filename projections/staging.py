@@ -58,7 +58,9 @@ class Merge:
     async def upsert(self, staged: int) -> Rows:
         """The last row of a key wins, and only the file's own columns change."""
         await self._analyse()
-        superseded = await count(self._connection, self._sql["drop_superseded"])
+        superseded = 0
+        if await self._connection.fetchval(self._sql["may_repeat"]):
+            superseded = await count(self._connection, self._sql["drop_superseded"])
         lacking = [
             f.name
             for f in self._schema.fields

@@ -28,6 +28,10 @@ WHERE {same_key} AND t._load <> s._load
 -- name: delete_absent
 DELETE FROM {table} AS t WHERE NOT EXISTS (SELECT FROM pg_temp.staged AS s WHERE {same_key})
 
+-- name: may_repeat
+-- Most files repeat no key, and sorting hashes shows that in half the time of grouping keys.
+SELECT count(*) > count(DISTINCT hash_record_extended(ROW({key}), 0)) FROM pg_temp.staged
+
 -- name: drop_superseded
 DELETE FROM pg_temp.staged AS s
 USING (SELECT {key}, max(_line) AS _line FROM pg_temp.staged GROUP BY {key} HAVING count(*) > 1) AS t
