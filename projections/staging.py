@@ -90,20 +90,19 @@ class Merge:
         return rows + Rows(deleted=deleted, unchanged=unchanged)
 
     async def _analyse(self) -> None:
-        """With no statistics, a wide table is taken to hold one row, and the join is quadratic."""
-        unknown = await self._connection.fetchval(self._sql["lacks_statistics"], self._table)
-        for table in (f"pg_temp.{STAGED}", *[self._table] * unknown):
-            await self._connection.execute(
-                f"ANALYZE (SKIP_LOCKED) {table} ({quote_all(self._key)})"
-            )
+        await self._connection.execute(f"ANALYZE pg_temp.{STAGED} ({quote_all(self._key)})")
 
     async def _write(self) -> Rows:
+        connection = self._connection
         try:
-            async with self._connection.transaction():
-                updated = await count(self._connection, self._sql["update"]) if self._key else 0
-                return Rows(
-                    updated=updated, inserted=await count(self._connection, self._sql["insert"])
-                )
+            async with connection.transaction():
+                updated = 0
+                if self._key:
+                    await connection.execute(self._sql["avoid_nested_loops"], self._table)
+                    updated = await count(connection, self._sql["update"])
+                inserted = await count(connection, self._sql["insert"])
+                await connection.execute("SET LOCAL enable_nestloop TO DEFAULT")
+                return Rows(updated=updated, inserted=inserted)
         except ROW_ERRORS as error:
             sql = self._statements(AMONG)
             write = ";\n".join([*[sql["update"]] * bool(self._key), sql["insert"]])
@@ -115,6 +114,10 @@ class Merge:
 
     def _statements(self, among: str) -> dict[str, str]:
         same_key = equal_on("t", "s", self._key)
+        found = f"FROM {self._table} AS t WHERE {same_key}"
+        if among == AMONG:
+            # The table grows from slice to slice, so look each key up, whatever the statistics say.
+            same_key, found = f"t.ctid = (SELECT t.ctid {found})", f"{found} OFFSET 0"
         values = [quote(name) for name in self._present if name not in self._key]
         return statements(
             "staging",
@@ -125,7 +128,7 @@ class Merge:
                 [*(field.name for field in self._schema.fields), LOAD_COLUMN, LINE_COLUMN]
             ),
             same_key=same_key,
-            is_new=f"NOT EXISTS (SELECT FROM {self._table} AS t WHERE {same_key})",
+            is_new=f"NOT EXISTS (SELECT {found})",
             assignments=", ".join(
                 f"{name} = s.{name}" for name in [*values, LOAD_COLUMN, LINE_COLUMN]
             ),

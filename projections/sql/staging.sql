@@ -18,8 +18,10 @@ SELECT relhasrules OR relrowsecurity
        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
 FROM pg_class AS c WHERE oid = $1::text::regclass
 
--- name: lacks_statistics
-SELECT reltuples <= 0 FROM pg_class WHERE oid = $1::text::regclass
+-- name: avoid_nested_loops
+-- A table that is thought tiny would be scanned again for each staged row, even while it grows.
+SELECT set_config('enable_nestloop', 'off', true) FROM pg_class
+WHERE oid = $1::text::regclass AND reltuples < 1000
 
 -- name: adopt_unchanged
 UPDATE {table} AS t SET _load = s._load, _line = s._line FROM pg_temp.staged AS s

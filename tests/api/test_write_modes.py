@@ -151,6 +151,7 @@ def test_rows_that_postgresql_refuses_become_rejects(server, dataset, mode):
         "ADD UNIQUE (n) DEFERRABLE INITIALLY DEFERRED"
     )
     server.load(dataset, "id,a,n\n0,x,0.5\n")
+    server.sql(f"ANALYZE {server.table(dataset)}")  # the planner now takes it for tiny
     good = "".join(f"{n},x,{n}\n" for n in range(10, 50_000))
 
     execution = server.load(
