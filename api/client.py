@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 import httpx
 import msgspec
+from msgspec import structs
 
 from forebay.api.contract import DatasetView, Done, ProblemDocument
 from forebay.schemas.errors import ForebayError, UsageError
-from forebay.schemas.execution import Execution
+from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.insight import Analysis, Preview
 from forebay.schemas.pages import Page
 from forebay.schemas.validations import Cause, Reject
@@ -19,6 +20,7 @@ from forebay.schemas.validations import Cause, Reject
 T = TypeVar("T")
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
+_FOLLOW_SECONDS = 2
 
 
 class Client:
@@ -64,6 +66,51 @@ class Client:
     def terminate(self, execution_id: str) -> Execution:
         return self._call("POST", _path("executions", execution_id, "terminate"), Execution, {})
 
+    def rerun(self, execution_id: str, **query: Any) -> Execution:
+        return self._start(_path("executions", execution_id, "rerun"), query)
+
+    def rollback(self, execution_id: str, **query: Any) -> Execution:
+        """Like the other jobs, it returns the job once that has ended, even if it was refused."""
+        return self._job("POST", _path("executions", execution_id, "rollback"), query)
+
+    def rollback_to(self, execution_id: str, **query: Any) -> Execution:
+        path = _path("datasets", self.execution(execution_id).dataset, "rollback")
+        return self._job("POST", path, {**query, "to": execution_id})
+
+    def delete(self, execution_id: str, scope: Scope, **query: Any) -> Execution:
+        return self._job("DELETE", _path("executions", execution_id), {**query, "scope": scope})
+
+    def rebuild(self, dataset: str, **query: Any) -> Execution:
+        return self._job("POST", _path("datasets", dataset, "rebuild"), query)
+
+    def verify(self, dataset: str) -> Execution:
+        return self._job("POST", _path("datasets", dataset, "verify"), {})
+
+    def drop_table(self, dataset: str, **query: Any) -> Execution:
+        return self._job(
+            "DELETE", _path("datasets", dataset, "table"), {**query, "confirm": dataset}
+        )
+
+    def adopt(self, dataset: str, **query: Any) -> Execution:
+        return self._job("POST", _path("datasets", dataset, "adopt"), query)
+
+    def wait(self, execution: Execution) -> Execution:
+        while execution.status == "running":
+            execution = self.follow(execution, _FOLLOW_SECONDS)
+        return execution
+
+    def _job(self, method: str, path: str, query: Mapping[str, Any]) -> Execution:
+        try:
+            with self._answer(method, path, query) as response:
+                location = response.headers["location"]
+                shown = msgspec.json.decode(response.read(), type=Execution)
+        except ServerError as error:
+            if not (error.location and error.execution):
+                raise
+            location, shown = error.location, error.execution
+        # Two routes answer with the execution that the job is about.
+        return self.wait(structs.replace(shown, id=location.rpartition("/")[2], status="running"))
+
     def _start(self, path: str, query: Mapping[str, Any], **request: Any) -> Execution:
         try:
             return self._call("POST", path, Execution, query, **request)
@@ -107,10 +154,12 @@ class Client:
         time.sleep(wait)
         return known
 
-    def history(self, dataset: str | None = None, page_size: int = 50) -> Iterator[Execution]:
+    def history(
+        self, dataset: str | None = None, page_size: int = 50, **chosen: Any
+    ) -> Iterator[Execution]:
         """One dataset's or all, newest first."""
         path = _path("datasets", dataset, "executions") if dataset else _path("executions")
-        return self._items(path, Page[Execution], page_size)
+        return self._items(path, Page[Execution], page_size, **chosen)
 
     def rejects(self, execution_id: str, page_size: int = 1000, **chosen: Any) -> Iterator[Reject]:
         path = _path("executions", execution_id, "rejects")
@@ -158,7 +207,8 @@ class Client:
         try:
             with self._http.stream(method, path, params=given, **request) as response:
                 if not response.is_success:
-                    raise ServerError(msgspec.json.decode(response.read(), type=ProblemDocument))
+                    problem = msgspec.json.decode(response.read(), type=ProblemDocument)
+                    raise ServerError(problem, response.headers.get("location"))
                 yield response
         except httpx.TransportError as error:
             advice = (
@@ -175,9 +225,10 @@ class Client:
 
 
 class ServerError(ForebayError):
-    def __init__(self, problem: ProblemDocument) -> None:
+    def __init__(self, problem: ProblemDocument, location: str | None = None) -> None:
         super().__init__(problem.code, problem.detail)
         self.status = problem.status
+        self.location = location
         self.execution = problem.execution
 
 

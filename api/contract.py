@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from forebay.schemas.definition import Definition, Mode
-from forebay.schemas.execution import Execution
+from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.options import ReadOptions
 
 MAX_WAIT_SECONDS = 3600
@@ -34,13 +34,34 @@ class AboutFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     infer: Annotated[bool, Meta(description="false keeps a new dataset's columns as text.")] = True
 
 
-class LoadQuery(AboutFile, frozen=True, kw_only=True):
+class RunQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """For a posted file and for a rerun."""
+
     mode: Annotated[Mode, Meta(description="How the rows are written.")] | None = None
     expected_rows: (
         Annotated[int, Meta(ge=0, description="Fail unless the file has so many.")] | None
     ) = None
     dry_run: Annotated[bool, Meta(description="Validate, and load nothing.")] = False
     force: Annotated[bool, Meta(description="Load it even if it repeats an earlier file.")] = False
+    process_id: (
+        Annotated[
+            str,
+            Meta(
+                pattern=r"^[\w.:@+-]{1,128}$",
+                description="Your name for the run that it is part of.",
+            ),
+        ]
+        | None
+    ) = None
+
+
+class RerunQuery(RunQuery, frozen=True, kw_only=True):
+    infer: (
+        Annotated[bool, Meta(description="false keeps a new dataset's columns as text.")] | None
+    ) = None
+
+
+class LoadQuery(AboutFile, frozen=True, kw_only=True):
     replaces: (
         Annotated[str, Meta(pattern=r"^\w{1,40}$", description="The execution that it corrects.")]
         | None
@@ -63,6 +84,46 @@ class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 class ApprovalQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     force: Annotated[bool, Meta(description="Even though newer files have loaded since.")] = False
+
+
+class JobQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    dry_run: Annotated[bool, Meta(description="Only say what it would change.")] = False
+    if_loads: (
+        Annotated[int, Meta(ge=0, description="Refuse unless this is the highest load number.")]
+        | None
+    ) = None
+
+
+class RollbackQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    to: Annotated[
+        str, Meta(pattern=r"^\w{1,40}$", description="Roll back every load after this one.")
+    ]
+
+
+class DeleteQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    scope: Annotated[
+        Scope, Meta(description="Its entry in the history, its rows, or both and its bytes.")
+    ]
+
+
+class RebuildQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    force: Annotated[bool, Meta(description="Discard changes that were made outside Forebay.")] = (
+        False
+    )
+
+
+class DropQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    confirm: Annotated[str, Meta(description="The dataset's name, once more.")] | None = None
+
+
+_Identifier = Annotated[str, Meta(pattern=r"^[^\x00]{1,63}$")]
+
+
+class AdoptQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    table_schema: Annotated[_Identifier, Meta(description="The table's schema.")] = "public"
+    table_name: (
+        Annotated[_Identifier, Meta(description="By default, the dataset's name.")] | None
+    ) = None
 
 
 class MemberQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -96,7 +157,7 @@ class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit: Annotated[int, Meta(ge=1, le=1000, description="Items on a page.")] = 50
     cursor: (
         Annotated[
-            str, Meta(pattern=r"^[\w.-]{1,63}$", description="The `next` of the page before.")
+            str, Meta(pattern=r"^[\w.-]{1,127}$", description="The `next` of the page before.")
         ]
         | None
     ) = None
@@ -109,6 +170,10 @@ class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
     table: str | None = None
     version: int | None = None
     inferred: bool | None = None
+    # The highest load number given out.
+    loads: int | None = None
+    # False after a drop, until the next load.
+    has_table: bool | None = None
     # The format, delimiter and row delimiter of its first load.
     first_format: ReadOptions | None = None
 

@@ -5,11 +5,11 @@ import sys
 
 import click
 
-from forebay.api.cli import datasets, history, insight, load
-from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE
+from forebay.api.cli import datasets, history, insight, jobs, load
+from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE, json_option, print_json
 from forebay.api.client import Client, ServerError
 from forebay.compose.local import commands as local
-from forebay.compose.local.stack import LocalStack
+from forebay.compose.local.stack import LocalStack, never_started
 from forebay.compose.local.waiting import interruptible
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.names import printable
@@ -41,8 +41,43 @@ def worker() -> None:
     process.run_until_signalled(run_worker(settings), settings)
 
 
+@forebay.command()
+@json_option
+def replay(as_json: bool) -> None:
+    """Bring an empty or restored database up to the log in Kafka."""
+    from forebay.compose import process, replaying
+
+    environment = {**os.environ, "FOREBAY_LOG_LEVEL": "error"}
+    settings = Settings.from_environment(environment)
+    if not (settings.postgres_dsn or settings.kafka_bootstrap_servers):
+        stack = LocalStack(settings)
+        if stack.info() is None:
+            raise never_started(stack.folder)
+        stack.start(service=False)
+        settings = Settings.from_environment(environment | stack.service_environment())
+    if (done := process.run_until_signalled(replaying.replay(settings), settings)) is None:
+        raise ForebayError("interrupted", "The replay was stopped. Run it again to go on.")
+    for warning in done.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
+    if as_json:
+        print_json(done)
+    elif done.datasets:
+        click.echo(
+            f"Replayed {done.events:,} events of {len(done.datasets):,} datasets. "
+            f"{done.loads:,} loads with {done.rows:,} rows match their counts and digests."
+        )
+    else:
+        click.echo("The database has all that the log has.")
+    if done.failed:
+        reasons = "".join(f"\n{name}: {error.message}" for name, error in done.failed.items())
+        raise ForebayError(
+            "replay_failed", f"These datasets take no loads until they replay:{reasons}"
+        )
+
+
 for command in (
-    *(load.load, load.approve, load.terminate),
+    *(load.load, load.approve, load.terminate, load.rerun),
+    *(jobs.rollback, jobs.delete, jobs.rebuild, jobs.verify, jobs.drop, jobs.adopt),
     *(history.history, history.show, history.log, history.rejects),
     *(
         datasets.define,

@@ -8,31 +8,34 @@ import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 import uvloop
 
 from forebay.schemas.settings import MIB, Settings
 
+T = TypeVar("T")
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _REPEAT_SECONDS = 10
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None], settings: Settings) -> None:
+def run_until_signalled(work: Coroutine[Any, Any, T], settings: Settings) -> T | None:
     _configure_logging(settings)
     _reuse_large_buffers()
     sys.meta_path.insert(0, _NoPandas())
     gc.freeze()  # what the imports made never needs collecting
 
-    async def main() -> None:
+    async def main() -> T | None:
         task = asyncio.create_task(work)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         with suppress(asyncio.CancelledError):
-            await task
+            return await task
+        return None
 
-    uvloop.run(main())
+    return uvloop.run(main())
 
 
 class _NoPandas:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from forebay.projections.database import Database, refusals
+from forebay.projections.rows import relation_of
 from forebay.projections.sql import statements
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.insight import Analysis, FieldAnalysis
@@ -21,15 +22,16 @@ _SCALES = dict.fromkeys(("integer", "year", "number"), "value::numeric") | dict.
 async def analyse(
     database: Database, dataset: Dataset, fields: Sequence[Field], load_number: int | None
 ) -> Analysis:
+    table = relation_of(dataset)
     chosen = "true" if load_number is None else f"{LOAD_COLUMN} = {load_number:d}"
     async with database.snapshot() as connection:
         with refusals():
-            rows = await connection.fetchval(f"SELECT count(*) FROM {dataset.table} WHERE {chosen}")
+            rows = await connection.fetchval(f"SELECT count(*) FROM {table} WHERE {chosen}")
             analysed = []
             for field in fields:
                 statement = statements(
                     "analysis",
-                    table=dataset.table,
+                    table=table,
                     chosen=chosen,
                     column=quote(field.name),
                     scale=_SCALES.get(field.type, f"{_LENGTH}::numeric"),

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -35,6 +36,8 @@ _PASSING = (
     asyncpg.PostgresSystemError,
     asyncpg.ReadOnlySQLTransactionError,
 )
+# Forebay's own tables are being restored, or were erased. A dataset's is for `refusals` to report.
+_GONE = (asyncpg.UndefinedTableError, asyncpg.InvalidCatalogNameError)
 
 
 @contextmanager
@@ -45,7 +48,7 @@ def refusals() -> Iterator[None]:
     except _PASSING:
         raise
     except asyncpg.UndefinedTableError as error:
-        advice = "If it was dropped or renamed, put it back, or load into a new dataset."
+        advice = "If it was dropped or renamed, put it back, or run `forebay rebuild`."
         raise LoadError("table_missing", f"PostgreSQL refused: {error}. {advice}") from error
     except asyncpg.PostgresError as error:
         raise LoadError("postgres_refused", f"PostgreSQL refused: {error}") from error
@@ -78,11 +81,18 @@ class Database:
         self._pool.terminate()
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
+    async def connection(self, *, once: bool = False) -> AsyncIterator[Connection]:
+        """One that is used `once` is closed afterwards, with whatever its session holds."""
         try:
-            async with self._pool.acquire() as connection, _while_connected(connection):
-                yield connection
-        except _PASSING as error:
+            async with self._pool.acquire() as connection:
+                try:
+                    async with _while_connected(connection):
+                        yield connection
+                finally:
+                    if once:
+                        with suppress(asyncpg.InterfaceError):
+                            connection.terminate()
+        except (*_PASSING, *_GONE) as error:
             raise UnavailableError(f"PostgreSQL is unavailable: {error!r}") from error
 
     @asynccontextmanager
@@ -159,20 +169,28 @@ async def _keep_session(connection: object) -> None:
     """Nothing is set beyond a transaction, so a released connection needs no resetting."""
 
 
-async def _migrate(connection: Connection) -> None:
-    await connection.execute(_SQL["create_migrations"])
-    applied = await connection.fetchval(_SQL["latest_migration"])
-    known = {
-        int(file.name.partition("_")[0]): file
-        for file in files(migrations).iterdir()
-        if file.name.endswith(".sql")
-    }
-    if applied > max(known):
+def _known_migrations() -> dict[int, Traversable]:
+    scripts = (file for file in files(migrations).iterdir() if file.name.endswith(".sql"))
+    return {int(file.name.partition("_")[0]): file for file in scripts}
+
+
+async def check_version(connection: Connection) -> int:
+    """The number of the latest migration that the database has had."""
+    applied: int = await connection.fetchval(_SQL["latest_migration"])
+    if applied > max(_known_migrations()):
         raise ForebayError(
             "database_too_new", "A newer Forebay has migrated this database. Upgrade this one."
         )
-    for number in sorted(known)[applied:]:
-        await connection.execute(known[number].read_text())
+    return applied
+
+
+async def _migrate(connection: Connection) -> None:
+    await connection.execute(_SQL["create_migrations"])
+    applied = await check_version(connection)
+    for number, script in sorted(_known_migrations().items())[applied:]:
+        if applied:
+            await connection.execute(_SQL["fence_workers"])
+        await connection.execute(script.read_text())
         await connection.execute(_SQL["record_migration"], number)
 
 

@@ -1,8 +1,10 @@
 """Reading the history, and waiting for news in it."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import TypeVar
 
 import asyncpg
@@ -13,17 +15,19 @@ from forebay.projections.database import Database
 from forebay.projections.projector import channel
 from forebay.projections.sql import statements
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.errors import Failure, NotFoundError, UnavailableError
+from forebay.schemas.errors import SEE_HISTORY, Failure, NotFoundError, UnavailableError
 from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Execution, Results
+from forebay.schemas.filters import HistoryFilter, as_instant
 from forebay.schemas.pages import Page
 from forebay.schemas.validations import BatchResult, Cause, Reject, RejectFilter, decode_result
 
 T = TypeVar("T")
 
-_SQL = statements("history")
+_SQL = statements("history", chosen="{}")
 _POLL_SECONDS = 1  # in case a notification is missed
-_LAST = 2**63 - 1
+# The other kinds of job leave their mark on the executions that they concern.
+_LISTED_KINDS = ("load", "adopt", "drop", "rebuild")
 _ALL = RejectFilter()
 
 
@@ -52,15 +56,34 @@ class History:
         raise NotFoundError("execution_not_found", "There is no execution with that id.")
 
     async def executions(
-        self, dataset: str | None, after: int | None, limit: int
+        self,
+        dataset: str | None,
+        chosen: HistoryFilter,
+        after: tuple[datetime, str] | None,
+        limit: int,
     ) -> Page[Execution]:
         """One dataset's or all, newest first."""
-        before = _LAST if after is None else after
-        if dataset is None:
-            rows = await self._database.fetch(_SQL["executions"], before, limit + 1)
-        else:
-            rows = await self._database.fetch(_SQL["executions_of"], before, limit + 1, dataset)
-        return _page(rows, limit, _execution)
+        pattern = chosen.filename and re.sub(r"([\\%_])", r"\\\1", chosen.filename)
+        tests = {
+            "dataset = {}": dataset,
+            "kind = ANY ({})": [chosen.kind] if chosen.kind else _LISTED_KINDS,
+            "status = {}": chosen.status,
+            "started_at >= {}": as_instant(chosen.since) if chosen.since else None,
+            "started_at < {}": as_instant(chosen.until) if chosen.until else None,
+            "filename ILIKE {}": pattern and pattern.replace("*", "%").replace("?", "_"),
+            "sender = {}": chosen.sender,
+            "process_id = {}": chosen.process_id,
+            "hidden = {}": chosen.hidden,
+            "(started_at, id) < ({}, {})": after,
+        }
+        conditions, arguments = [], list[object]([limit + 1])
+        for test, value in tests.items():
+            if value is not None:
+                values = after if value is after and after else [value]
+                conditions.append(test.format(*(f"${len(arguments) + n + 1}" for n in range(2))))
+                arguments += values
+        query = _SQL["executions"].format(" AND ".join(conditions))
+        return _page(await self._database.fetch(query, *arguments), limit, _execution)
 
     async def rejects(
         self, execution: Execution, after: int | None, limit: int, chosen: RejectFilter = _ALL
@@ -176,6 +199,9 @@ def _execution(row: asyncpg.Record) -> Execution:
             warnings=result.warnings,
             error=replace(error, message=result.error) if error and result.error else error,
         )
+    elif execution.erasure and execution.error and execution.error.message == SEE_HISTORY:
+        erased = replace(execution.error, message="The details were erased with the file.")
+        execution = replace(execution, error=erased)
     rows = execution.rows
     total = rows.read if execution.reading and execution.status != "running" else None
     return replace(

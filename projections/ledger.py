@@ -13,14 +13,14 @@ from typing import NamedTuple
 import asyncpg
 import msgspec
 
-from forebay.projections.database import Connection, Database
+from forebay.projections.database import Connection, Database, check_version
 from forebay.projections.sql import statements
-from forebay.projections.states import State, States
+from forebay.projections.states import State, States, executions_in, to_json
 from forebay.schemas.commands import Command, ExecutionCommand
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
-from forebay.schemas.errors import UnavailableError
-from forebay.schemas.events import Fact, encode_fact
+from forebay.schemas.errors import Failure, LoadError, UnavailableError
+from forebay.schemas.events import DatasetDefined, ErasureStarted, Fact, encode_fact
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Execution
 
@@ -29,11 +29,12 @@ _SQL = statements("ledger")
 
 class FencedError(UnavailableError):
     def __init__(self, partition: int) -> None:
-        super().__init__(f"Another worker has taken over partition {partition}.")
+        super().__init__(f"Partition {partition} has another owner, or the database was restored.")
 
 
 class Claim(NamedTuple):
     epoch: int
+    decisions: int
     # The process that had the partition and never let go of it.
     former_owner: str | None
     commands_offset: int
@@ -42,8 +43,27 @@ class Claim(NamedTuple):
 
 class Outgoing(NamedTuple):
     id: int
+    # Its transaction.
+    decision: str
     dataset: str
     event: bytes
+
+
+class Outset(NamedTuple):
+    """What to know before work on an execution begins. See `BeginAttempt`."""
+
+    results_from: int
+    last_logged: int
+    # Why a replay could not bring the dataset's table up to date.
+    arrears: Failure | None
+
+    def check_table(self) -> None:
+        if self.arrears:
+            raise LoadError(
+                "table_behind_log",
+                "A replay could not bring the table up to date. Mend the cause and run "
+                f"`forebay replay`, or drop the table. {self.arrears.message}",
+            )
 
 
 async def claim(database: Database, partition: int, owner: str) -> Claim:
@@ -54,6 +74,7 @@ async def claim(database: Database, partition: int, owner: str) -> Claim:
             async with database.transaction() as connection:
                 await connection.execute("SET LOCAL lock_timeout = '200ms'")
                 [row] = await connection.fetch(_SQL["claim"], partition, owner)
+                await check_version(connection)
         except asyncpg.LockNotAvailableError:
             continue
         await database.fetch(_SQL["end_sessions"], partition)  # any that began in between
@@ -61,17 +82,35 @@ async def claim(database: Database, partition: int, owner: str) -> Claim:
 
 
 async def running_executions(database: Database) -> list[Execution]:
-    rows = await database.fetch(_SQL["running"])
-    return [msgspec.json.decode(state, type=Execution) for (state,) in rows]
+    return executions_in(await database.fetch(_SQL["running"]))
+
+
+async def record(
+    connection: Connection, states: States, state: State, facts: Sequence[Fact]
+) -> None:
+    """Save the state that facts of one execution have led to, and what else they bring."""
+    name = state.dataset.name
+    await states.save(connection, state)
+    for fact in facts:
+        if isinstance(event := fact.event, DatasetDefined):
+            kept = (name, event.version, to_json(event.definition))
+            await connection.execute(_SQL["keep_definition"], *kept)
+        elif isinstance(event, ErasureStarted):
+            await connection.execute(_SQL["forget_sketch"], name, event.execution)
+    if answered := [f.command_offset for f in facts if f.command_offset is not None]:
+        await connection.execute(_SQL["mark_answered"], name, max(answered))
 
 
 class Ledger:
     def __init__(
-        self, database: Database, partition: int, epoch: int, answered_below: Callable[[], int]
+        self, database: Database, partition: int, claim: Claim, answered_below: Callable[[], int]
     ) -> None:
         self.partition = partition
         self._database = database
-        self._epoch = epoch
+        self._epoch = claim.epoch
+        # The count of decisions that are known to have committed, and of those on their way.
+        self._decisions = claim.decisions
+        self._deciding: dict[Connection, int] = {}
         self._answered_below = answered_below
         self._states = States("ledger", database.settings.data_schema)
         self.has_outgoing = asyncio.Event()
@@ -80,8 +119,16 @@ class Ledger:
     async def transaction(self) -> AsyncIterator[Connection]:
         async with self._database.transaction() as connection:
             await connection.execute(_SQL["mark_session"], self.partition)
-            yield connection
+            try:
+                yield connection
+            finally:
+                decisions = self._deciding.pop(connection, 0)
+        self._decisions = max(self._decisions, decisions)
         self.has_outgoing.set()
+
+    @property
+    def _mine(self) -> tuple[int, int, int]:
+        return self.partition, self._epoch, self._decisions
 
     def connection(self) -> AbstractAsyncContextManager[Connection]:
         return self._database.connection()
@@ -96,6 +143,11 @@ class Ledger:
 
     async def current(self, connection: Connection, known: Execution) -> Execution:
         return (await self._states.load(connection, known.dataset, known.id)).execution or known
+
+    async def outset(self, dataset: str, execution_id: str | None = None) -> Outset:
+        asked = (self.partition, dataset, execution_id)
+        [(offset, attempt, error)] = await self._database.fetch(_SQL["outset"], *asked)
+        return Outset(offset, attempt, error and msgspec.json.decode(error, type=Failure))
 
     async def is_answered(self, name: str, offset: int) -> bool:
         rows = await self._database.fetch(_SQL["answered_offset"], name)
@@ -112,35 +164,36 @@ class Ledger:
 
         `offset` is the command's place on the commands topic, if it came from there.
         """
-        mine = (self.partition, self._epoch, self._answered_below())
-        if not await connection.fetchval(_SQL["check_epoch"], *mine):
-            raise FencedError(self.partition)
+        await self.check_epoch(connection)
         execution_id = command.execution if isinstance(command, ExecutionCommand) else None
-        dataset, execution = await self._states.load(connection, command.dataset, execution_id)
-        now, outgoing = datetime.now(UTC), []
-        for event in decide(dataset, execution, command):
-            fact = Fact(dataset.name, dataset.sequence + 1, now, event)
-            dataset, execution = evolve(dataset, execution, fact)
-            outgoing.append(encode_fact(fact))
-        if outgoing:
-            await self._states.save(connection, State(dataset, execution))
-            await connection.execute(_SQL["add_to_outbox"], self.partition, dataset.name, outgoing)
-        if offset is not None:
-            await connection.execute(_SQL["mark_answered"], dataset.name, offset)
-        return State(dataset, execution)
+        state = before = await self._states.load(connection, command.dataset, execution_id)
+        now, facts = datetime.now(UTC), []
+        for event in decide(*before, command):
+            facts.append(Fact(command.dataset, state.dataset.sequence + 1, now, event, offset))
+            state = State(*evolve(*state, facts[-1]))
+        if facts:
+            await record(connection, self._states, state, facts)
+            outgoing = (command.dataset, before.dataset.sequence, list(map(encode_fact, facts)))
+            await connection.execute(_SQL["add_to_outbox"], self.partition, *outgoing)
+        return state
+
+    async def check_epoch(self, connection: Connection) -> None:
+        """After this, the transaction commits before any new owner's, or not at all."""
+        count = await connection.fetchval(_SQL["check_epoch"], *self._mine, self._answered_below())
+        if count is None:
+            raise FencedError(self.partition)
+        self._deciding[connection] = count
 
     async def outgoing(self) -> list[Outgoing]:
-        return [
-            Outgoing(*row) for row in await self._database.fetch(_SQL["outbox"], self.partition)
-        ]
+        return [Outgoing(*row) for row in await self._database.fetch(_SQL["outbox"], *self._mine)]
 
     async def relayed(self, sent: Sequence[Outgoing], next_offset: int) -> None:
-        ids = [each.id for each in sent]
-        await self._database.fetch(_SQL["relayed"], self.partition, ids, next_offset)
+        ids, decisions = [each.id for each in sent], {each.decision for each in sent}
+        await self._database.fetch(_SQL["relayed"], *self._mine, ids, next_offset, decisions)
 
     async def beat(self) -> None:
         """Show that the partition has a living owner."""
-        if not await self._database.fetch(_SQL["beat"], self.partition, self._epoch):
+        if not await self._database.fetch(_SQL["beat"], *self._mine):
             raise FencedError(self.partition)
 
     async def release(self) -> None:

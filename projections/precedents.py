@@ -1,9 +1,8 @@
 """Earlier executions that a file may repeat."""
 
-import msgspec
-
 from forebay.projections.database import Connection
 from forebay.projections.sql import statements
+from forebay.projections.states import executions_in
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.execution import Execution
 
@@ -12,12 +11,12 @@ _SQL = statements("ledger")
 
 async def earlier_like(connection: Connection, execution: Execution) -> list[Execution]:
     """Those with its idempotency key or its content."""
-    content, key = execution.upload.content, execution.request.idempotency_key
+    content, key = execution.content, execution.request.idempotency_key
     rows = await connection.fetch(
         _SQL["earlier_like"],
         *(execution.dataset, content and content.sha256, key, execution.uploaded_at, execution.id),
     )
-    return [msgspec.json.decode(state, type=Execution) for (state,) in rows]
+    return executions_in(rows)
 
 
 async def sketches_of_namesakes(

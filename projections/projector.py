@@ -1,7 +1,7 @@
 """Projects one partition's events and validation results into the history tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -45,7 +45,11 @@ class Projector:
         return cls(database, partition, Position(*row))
 
     async def project(
-        self, results: Sequence[BatchResult], facts: Sequence[Fact], position: Position
+        self,
+        results: Sequence[BatchResult],
+        facts: Sequence[Fact],
+        position: Position,
+        erased: Collection[str] = (),
     ) -> None:
         """Apply the records up to `position`. It commits with them, so each counts once."""
         async with self._database.transaction() as connection:
@@ -56,6 +60,10 @@ class Projector:
                 raise FencedError(self._partition)
             await self._add_results(connection, results)
             await self._add_facts(connection, facts)
+            # On the event, to be prompt; on the tombstones, for results that the event overtook.
+            begun = [f.event.execution for f in facts if isinstance(f.event, events.ErasureStarted)]
+            if erased or begun:
+                await connection.execute(_SQL["erase"], [*erased, *begun])
         self.position = position
 
     async def _add_results(self, connection: Connection, results: Sequence[BatchResult]) -> None:
@@ -71,7 +79,7 @@ class Projector:
             ]:
                 await connection.copy_records_to_table("rejects", records=rejects)
             if fresh:
-                summary = to_json(replace(fresh[-1], rejects=[]))
+                summary = to_json(replace(fresh[-1], rejects=[], defaults=b""))
                 await connection.execute(_SQL["save_progress"], *key, latest, summary)
 
     async def _add_facts(self, connection: Connection, facts: Sequence[Fact]) -> None:
@@ -96,7 +104,7 @@ class Projector:
             await self._states.save(connection, State(dataset, execution))
             if execution and execution.attempt > 1 and execution.status != "running":
                 await connection.execute(
-                    _SQL["discard_other_attempts"], execution.id, execution.attempt
+                    _SQL["discard_earlier_attempts"], execution.id, execution.attempt
                 )
         if told:
             await connection.execute(_SQL["add_facts"], *zip(*told, strict=True))

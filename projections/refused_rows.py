@@ -37,9 +37,13 @@ def repeated_key(lines: Sequence[int], fields: Sequence[str]) -> Refused:
     return Refused(lines, next(iter(fields), None), "repeated_key", why)
 
 
-async def find_refused(connection: Connection, table: str, write: str, limit: int) -> list[Refused]:
+async def find_refused(
+    connection: Connection, table: str, staged: str, write: str, limit: int
+) -> list[Refused]:
     """Stops soon after `limit` rows. It leaves the transaction fit only to be rolled back."""
-    sql = statements("refused_rows", write=write, row_errors=_ROW_ERRORS, limit=str(limit))
+    sql = statements(
+        "refused_rows", staged=staged, write=write, row_errors=_ROW_ERRORS, limit=str(limit)
+    )
     await connection.execute(sql["prepare"])
     await connection.execute(
         await connection.fetchval("SELECT 'DO ' || quote_literal($1::text)", sql["search"])

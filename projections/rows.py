@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
-from typing import Literal
+from contextlib import aclosing
+from typing import Any, Literal
 
 from msgspec import Raw
 
 from forebay.projections.database import Connection, Database, refusals
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.errors import NotFoundError
 from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
 from forebay.schemas.pages import Page
 from forebay.schemas.table_schema import Field
@@ -16,6 +19,20 @@ _ORDER = f"{LOAD_COLUMN}, {LINE_COLUMN}"
 _AS_LINES = {"format": "csv", "quote": "\x01", "delimiter": "\x02"}
 # Text that a spreadsheet would take for a formula.
 _FORMULA = r"(^|[;\t\r\n])(\s*[-=+@])"
+
+
+def relation_of(dataset: Dataset) -> str:
+    """What to select its rows from. An adopted table's columns come in their fields' types."""
+    if not (dataset.definition and dataset.has_table):
+        raise NotFoundError("no_table", f"{dataset.name} has no table until a file loads into it.")
+    if dataset.adoption is None:
+        return dataset.table
+    pairs = zip(dataset.definition.schema.columns, dataset.columns(dataset.definition), strict=True)
+    columns = [
+        quote(name) if kind == own else f"{quote(name)}::text::{kind}"
+        for (name, kind), (_, own) in pairs
+    ]
+    return f"(SELECT {', '.join(columns)}, {_ORDER} FROM {dataset.table}) AS adopted"
 
 
 async def page_of_rows(
@@ -72,9 +89,15 @@ async def copy_out(
         return f"{value} AS {name}"
 
     query = f"SELECT {', '.join(map(written, fields))} FROM {table} ORDER BY {_ORDER}"
-    options = _AS_LINES if form == "jsonl" else {"format": "csv", "header": True}
+    options: dict[str, Any] = _AS_LINES if form == "jsonl" else {"format": "csv", "header": True}
     if form == "jsonl":
         query = f"SELECT row_to_json(each.*) FROM ({query}) AS each"
+    async with aclosing(copied_out(connection, query, **options)) as pieces:
+        async for piece in pieces:
+            yield piece
+
+
+async def copied_out(connection: Connection, query: str, **options: Any) -> AsyncGenerator[bytes]:
     pieces: asyncio.Queue[bytes] = asyncio.Queue(4)
 
     async def copy() -> None:

@@ -1,137 +1,125 @@
-"""Moving staged rows into a dataset's table, with a few set-based statements."""
+"""Temporary tables for rows on their way into a dataset's table, and into its column types."""
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 
 from forebay.projections.database import Connection
-from forebay.projections.refused_rows import (
-    AMONG,
-    ROW_ERRORS,
-    RowsRefusedError,
-    find_refused,
-    repeated_key,
-)
+from forebay.projections.merging import ORIGIN
+from forebay.projections.refused_rows import AMONG, ROW_ERRORS, RowsRefusedError, find_refused
+from forebay.projections.rows import copied_out
 from forebay.projections.sql import statements
-from forebay.schemas.errors import LoadError
-from forebay.schemas.execution import Rows
-from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
-from forebay.schemas.table_schema import Schema
+from forebay.projections.tables import column_list
+from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote
 from forebay.schemas.validations import Refused
 
-STAGED = "staged"
+Columns = Sequence[tuple[str, str]]
+
+# Rows as the file has them, and with the table's columns.
+RECEIVED, STAGED = "pg_temp.received", "pg_temp.staged"
+_DEFAULTS = "pg_temp.defaults"
+_SQL = statements("writing")
+_FLOATS = ("real", "double precision")
+_UNLIMITED = {"character": "bpchar", "bit": "varbit"}
 
 
-async def count(connection: Connection, statement: str) -> int:
-    """How many rows the statement wrote."""
-    return int((await connection.execute(statement)).rpartition(" ")[2])
+class Stage:
+    """One transaction's. A fold reuses each table, as a lock for every load would run out."""
 
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._columns: dict[str, Columns] = {}
 
-def equal_on(
-    left: str, right: str, names: Iterable[str], others: Iterable[str] | None = None
-) -> str:
-    pairs = zip(names, others or names, strict=True)
-    return " AND ".join(f"{left}.{quote(a)} = {right}.{quote(b)}" for a, b in pairs) or "false"
-
-
-class Merge:
-    """Without a `key`, every staged row is new."""
-
-    def __init__(
-        self,
-        connection: Connection,
-        table: str,
-        schema: Schema,
-        key: Sequence[str],
-        present: Collection[str],
-        max_refused: int,
-    ) -> None:
-        self._connection = connection
-        self._table = table
-        self._schema = schema
-        self._key = key
-        self._present = [field.name for field in schema.fields if field.name in present]
-        self._max_refused = max_refused
-        self._sql = self._statements(among="true")
-
-    async def append(self) -> Rows:
-        return await self._write()
-
-    async def upsert(self, staged: int) -> Rows:
-        """The last row of a key wins, and only the file's own columns change."""
-        await self._analyse()
-        superseded = 0
-        if await self._connection.fetchval(self._sql["may_repeat"]):
-            superseded = await count(self._connection, self._sql["drop_superseded"])
-        lacking = [
-            f.name
-            for f in self._schema.fields
-            if f.constraints.required and f.name not in self._present
-        ]
-        if lacking and (lines := await self._connection.fetchval(self._sql["new_lines"])):
-            why = "is not allowed in a new row: the field is required"
-            raise RowsRefusedError([Refused(lines, lacking[0], "required", why)])
-        # Unless something can drop a row in silence, what is not written is unchanged.
-        if await self._connection.fetchval(self._sql["may_drop_rows"], self._table):
-            unchanged = await self._connection.fetchval(self._sql["count_unchanged"])
-            rows = await self._write()
-        else:
-            rows = await self._write()
-            unchanged = staged - superseded - rows.inserted - rows.updated
-        return rows + Rows(superseded=superseded, unchanged=unchanged)
-
-    async def overwrite(self) -> Rows:
-        """Rows whose key stays are updated in place, so references to them hold."""
-        if self._key:
-            await self._analyse()
-            if lines := await self._connection.fetchval(self._sql["repeated_lines"]):
-                raise RowsRefusedError([repeated_key(lines, self._key)])
-        deleted = await count(self._connection, self._sql["delete_absent"])
-        rows = await self._write()
-        unchanged = await count(self._connection, self._sql["adopt_unchanged"])
-        return rows + Rows(deleted=deleted, unchanged=unchanged)
-
-    async def _analyse(self) -> None:
-        await self._connection.execute(f"ANALYZE pg_temp.{STAGED} ({quote_all(self._key)})")
-
-    async def _write(self) -> Rows:
-        connection = self._connection
-        try:
-            async with connection.transaction():
-                updated = 0
-                if self._key:
-                    await connection.execute(self._sql["avoid_nested_loops"], self._table)
-                    updated = await count(connection, self._sql["update"])
-                inserted = await count(connection, self._sql["insert"])
-                await connection.execute("SET LOCAL enable_nestloop TO DEFAULT")
-                return Rows(updated=updated, inserted=inserted)
-        except ROW_ERRORS as error:
-            sql = self._statements(AMONG)
-            write = ";\n".join([*[sql["update"]] * bool(self._key), sql["insert"]])
-            if refusals := await find_refused(
-                self._connection, self._table, write, self._max_refused
-            ):
-                raise RowsRefusedError(refusals) from None
-            raise LoadError("postgres_refused", f"PostgreSQL refused: {error}") from error
-
-    def _statements(self, among: str) -> dict[str, str]:
-        same_key = equal_on("t", "s", self._key)
-        found = f"FROM {self._table} AS t WHERE {same_key}"
-        if among == AMONG:
-            # The table grows from slice to slice, so look each key up, whatever the statistics say.
-            same_key, found = f"t.ctid = (SELECT t.ctid {found})", f"{found} OFFSET 0"
-        values = [quote(name) for name in self._present if name not in self._key]
-        return statements(
-            "staging",
-            table=self._table,
-            among=among,
-            key=quote_all(self._key),
-            columns=quote_all(
-                [*(field.name for field in self._schema.fields), LOAD_COLUMN, LINE_COLUMN]
-            ),
-            same_key=same_key,
-            is_new=f"NOT EXISTS (SELECT {found})",
-            assignments=", ".join(
-                f"{name} = s.{name}" for name in [*values, LOAD_COLUMN, LINE_COLUMN]
-            ),
-            old_values=", ".join(f"t.{name}" for name in values),
-            new_values=", ".join(f"s.{name}" for name in values),
+    async def clear(self, table: str, columns: Columns, extra: str = "") -> None:
+        if self._columns.get(table) == columns:
+            await self.connection.execute(f"TRUNCATE {table}")
+            return
+        await self.connection.execute(
+            f"DROP TABLE {table}; "
+            * (table in self._columns)
+            + f"CREATE TEMP TABLE {table} ({column_list(columns)}{extra}) ON COMMIT DROP; "
+            "SET LOCAL work_mem = '128MB'"
         )
+        self._columns[table] = columns
+
+    async def refuse_unfit(self, columns: Columns) -> None:
+        """Received values that a type of the table's own would round or cut in silence."""
+        received, refused = dict(self._columns[RECEIVED]), []
+        for name, kind in columns:
+            if name in received and (changed := _changed_by(quote(name), kind, received[name])):
+                lines = f"SELECT array_agg({LINE_COLUMN}) FROM {RECEIVED} WHERE {changed}"
+                if found := await self.connection.fetchval(lines):
+                    refused.append(Refused(found, name, "does_not_fit", f"does not fit {kind}"))
+        if refused:
+            raise RowsRefusedError(refused)
+
+    async def fill_defaults(self, table: str, columns: Columns) -> AsyncIterator[bytes]:
+        """Evaluate the table's defaults for each received row. Yields them, for the log."""
+        await self.clear(_DEFAULTS, columns)
+        found = {row[0]: row[1] for row in await self.connection.fetch(_SQL["defaults"], table)}
+        values = ", ".join([*(found.get(name) or "NULL" for name, _ in columns), *ORIGIN])
+        await self.connection.execute(
+            f"INSERT INTO {_DEFAULTS} SELECT {values} FROM {RECEIVED} ORDER BY {LINE_COLUMN}"
+        )
+        async for piece in logged_form(self.connection, f"TABLE {_DEFAULTS}"):
+            yield piece
+
+    async def restore_defaults(self, columns: Columns, logged: AsyncIterable[bytes]) -> None:
+        await self.clear(_DEFAULTS, columns)
+        await copy_logged(self.connection, _DEFAULTS, logged)
+
+    async def convert(
+        self, table: str, columns: Columns, defaulted: Sequence[str], max_refused: int
+    ) -> None:
+        """From the received rows to the staged ones."""
+        await self.clear(STAGED, columns)
+        received = dict(self._columns[RECEIVED])
+
+        def value(name: str, kind: str) -> str:
+            side = "d" if name in defaulted else "s"
+            return f"{side}.{quote(name)}::{kind}" if name in received else "NULL"
+
+        values = ", ".join([*(value(*each) for each in columns), *(f"s.{c}" for c in ORIGIN)])
+        joined = f"JOIN {_DEFAULTS} AS d USING ({LINE_COLUMN})" * bool(defaulted)
+        insert = f"INSERT INTO {STAGED} SELECT {values} FROM {RECEIVED} AS s {joined}"
+        try:
+            async with self.connection.transaction():
+                await self.connection.execute(insert)
+        except ROW_ERRORS:
+            if defaulted:
+                await self.connection.execute(f"CREATE INDEX ON {_DEFAULTS} ({LINE_COLUMN})")
+            write = f"{insert} WHERE {AMONG}"
+            refused = await find_refused(self.connection, table, RECEIVED, write, max_refused)
+            raise RowsRefusedError(refused) from None
+
+
+def _changed_by(value: str, kind: str, received: str) -> str | None:
+    """A condition: storing the value as this type would change it."""
+    if kind == received:
+        return None
+    if kind in _FLOATS:
+        return f"{value}::{kind}::text::numeric <> {value}"
+    if "(" not in kind or kind.startswith('"'):
+        return None
+    unlimited = re.sub(r"\([\d,-]+\)", "", kind)
+    unlimited = re.sub(r"^(character|bit)(?! varying)", lambda m: _UNLIMITED[m[1]], unlimited)
+    return f"{value}::{kind} <> {value}::{unlimited}"
+
+
+async def logged_form(connection: Connection, query: str) -> AsyncIterator[bytes]:
+    """Rows as CSV that any PostgreSQL reads back to the same values."""
+    await connection.execute(_SQL["for_the_log"])
+    async for piece in copied_out(connection, query, format="csv", encoding="utf8"):
+        yield piece
+
+
+async def copy_logged(
+    connection: Connection, table: str, pieces: AsyncIterable[bytes], names: Sequence[str] = ()
+) -> int:
+    status = await connection.copy_to_table(
+        table.removeprefix("pg_temp."),
+        schema_name="pg_temp",
+        columns=[*names, LOAD_COLUMN, LINE_COLUMN] if names else None,
+        source=pieces,
+        format="csv",
+    )
+    return int(status.split()[-1])

@@ -1,7 +1,9 @@
 """Stored folds of the events. The ledger keeps one set and the history another."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+import asyncpg
 import msgspec
 
 from forebay.projections.database import Connection
@@ -44,10 +46,19 @@ class States:
             self._sql["save_dataset"], dataset.name, dataset.version, to_json(dataset)
         )
         if execution is not None:
-            content = execution.upload.content
-            await connection.execute(
-                self._sql["save_execution"],
-                *(execution.id, dataset.name, execution.request.idempotency_key),
-                *(execution.status, execution.attempt, content and content.sha256),
-                *(execution.uploaded_at, to_json(execution)),
-            )
+            await connection.execute(self._sql["save_execution"], *_row(execution))
+
+
+def executions_in(rows: Iterable[asyncpg.Record]) -> list[Execution]:
+    return [msgspec.json.decode(row["state"], type=Execution) for row in rows]
+
+
+def _row(e: Execution) -> tuple[object, ...]:
+    """In the order of the table's columns."""
+    request, place = e.request, e.load_number if e.is_live else None
+    return (
+        *(e.id, e.dataset, e.kind, e.filename, request.sender, request.process_id),
+        *(request.idempotency_key, e.started_at, e.status, e.attempt, e.upload and e.upload.id),
+        *(e.content and e.content.sha256, e.duplicate_of, e.uploaded_at, e.finished_at, place),
+        *(e.resets, e.rows.good > 0, e.hidden, e.erasure, to_json(e)),
+    )

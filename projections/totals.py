@@ -21,6 +21,8 @@ def increments(
     event: events.Event, execution: Execution
 ) -> Iterator[tuple[tuple[str, str], float]]:
     """Pairs of (metric, label) and an amount. `execution` has the event applied."""
+    if execution.kind != "load":
+        return
     if isinstance(event, events.UploadCompleted):
         yield ("uploaded_bytes", ""), event.content.size
     if isinstance(event, _OUTCOMES):

@@ -1,68 +1,70 @@
-"""One load's writes to its table, in any mode. They happen inside the caller's transaction.
+"""One load's writes to a table, in any mode. They happen inside the caller's transaction.
 
 Rows go straight into the table where they can. They are staged first when they must be merged by a
-key, when the columns must change, or when PostgreSQL has refused one of them.
+key, when their columns are not the table's, or when PostgreSQL has refused one of them.
 """
 
 from collections.abc import AsyncIterable, AsyncIterator, Collection, Sequence
 
 import asyncpg
+from msgspec.structs import replace
 
 from forebay.projections import tables
 from forebay.projections.copy_format import HEADER, TRAILER
 from forebay.projections.database import Connection, refusals
+from forebay.projections.footprints import Footprints
+from forebay.projections.merging import ORIGIN, Merge, count
+from forebay.projections.references import References
 from forebay.projections.refused_rows import ROW_ERRORS, RowsRefusedError
-from forebay.projections.sql import statements
-from forebay.projections.staging import STAGED, Merge, count, equal_on
+from forebay.projections.staging import RECEIVED, STAGED, Columns, Stage, copy_logged
+from forebay.schemas.admission import defaulted_of
 from forebay.schemas.columns import Array
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition, Mode
 from forebay.schemas.errors import LoadError
 from forebay.schemas.execution import Rows
-from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, unqualify
+from forebay.schemas.names import unqualify
 from forebay.schemas.settings import Settings
 from forebay.schemas.table_schema import Field, columns_of
 
-_SQL = statements("writing")
-_FULL_TYPE_NAMES = {
-    "time": "time without time zone",
-    "timestamp": "timestamp without time zone",
-    "timestamptz": "timestamp with time zone",
-}
-
 
 class Write:
+    """Call `receive`, then one of the two `…_defaults`, `conform` and `finish`."""
+
     def __init__(
-        self, connection: Connection, dataset: Dataset, mode: Mode, replaces: int | None = None
+        self,
+        stage: Stage,
+        settings: Settings,
+        dataset: Dataset,
+        definition: Definition,
+        mode: Mode,
+        undoable_as: str | None = None,
     ) -> None:
-        """`replaces` is the number of a load whose rows give way."""
-        self._connection = connection
+        """`definition` is the dataset's once this is written. `undoable_as` is an execution."""
+        self._stage = stage
+        self._connection = stage.connection
+        self._settings = settings
         self._dataset = dataset
-        self._table = dataset.table
+        self._definition = definition
+        self._columns = dataset.columns(definition)
         self._mode = mode
-        self._replaces = replaces
-        self._references: list[asyncpg.Record] = []
-        self._staged = False
-        self._copied = self._deleted = 0
+        self._execution = undoable_as
+        self._footprints = Footprints(self._connection, dataset)
+        self._references = References(self._connection, dataset.table, ())
+        self._into = dataset.table
+        self._required: list[str] = []
+        self._defaulted: Columns = ()
+        self._copied = self._deleted = self._first_page = 0
 
     async def receive(
         self, fields: Sequence[Field], rows: AsyncIterable[Array], *, stage: bool
     ) -> None:
         """Take rows from `encode_rows`."""
-        connection, columns = self._connection, columns_of(fields)
+        self._required = [field.name for field in fields if field.constraints.required]
         with refusals():
-            self._staged = await self._prepare(columns) or stage
-            if self._staged:
-                await connection.execute(
-                    f"CREATE TEMP TABLE {STAGED} ({tables.column_list(columns)}) ON COMMIT DROP; "
-                    "SET LOCAL work_mem = '128MB'"
-                )
-            elif self._mode == "overwrite":
-                # TRUNCATE would block readers, and show older snapshots an empty table.
-                self._deleted = await count(connection, f"DELETE FROM {self._table}")
+            await self._prepare(columns_of(fields), stage)
             try:
-                target = ("pg_temp", STAGED) if self._staged else unqualify(self._table)
-                self._copied = await _copy(connection, *target, fields, rows)
+                self._copied = await _copy(self._connection, self._into, fields, rows)
             except asyncpg.ProgramLimitExceededError as error:
                 if not self._staged:
                     raise RowsRefusedError from None
@@ -76,105 +78,122 @@ class Write:
                     raise
                 raise RowsRefusedError from None
 
-    async def finish(
-        self, definition: Definition, present: Collection[str], settings: Settings, max_refused: int
-    ) -> Rows:
-        """`present` names the fields that the file has. Returns what was written."""
-        if not self._staged:
-            return Rows(inserted=self._copied, deleted=self._deleted)
-        connection, schema = self._connection, definition.schema
-        if self._dataset.definition is not None:
-            await tables.fit_table(connection, self._dataset, definition, settings)
-
-        def merge(key: Sequence[str], changing: Collection[str]) -> Merge:
-            return Merge(connection, self._table, schema, key, changing, max_refused)
-
-        names = [field.name for field in schema.fields]
+    async def receive_adopted(self, pieces: AsyncIterable[bytes]) -> None:
+        """Take the rows that an adoption logged."""
+        assert self._dataset.adoption is not None
+        types = self._dataset.adoption.types
         with refusals():
-            if self._mode == "upsert":
-                return await merge(schema.key, present).upsert(self._copied)
-            if self._mode == "overwrite":
-                key = await self._overwrite_key(names)
-                await self._check_references(key, names)
-                return await merge(key, names).overwrite()
-            return await merge((), names).append() + Rows(deleted=self._deleted)
+            await self._prepare(list(types.items()), stage=True)
+            self._copied = await copy_logged(self._connection, self._into, pieces, list(types))
 
-    async def _prepare(self, columns: list[tuple[str, str]]) -> bool:
-        """Returns whether the rows need staging."""
-        connection, definition = self._connection, self._dataset.definition
-        if definition is None:
-            await tables.create_table(connection, self._table, columns)
-            return False
-        await self._check_types(definition.schema.columns)
+    async def fill_defaults(self, present: Collection[str], table: str) -> AsyncIterator[bytes]:
+        """By `table`'s. Yields the values for the log, as a sequence or a clock gives them once."""
+        if self._lacks_defaulted(present):
+            with refusals():
+                async for piece in self._stage.fill_defaults(table, self._defaulted):
+                    yield piece
+
+    async def restore_defaults(
+        self, present: Collection[str], logged: AsyncIterable[bytes]
+    ) -> None:
+        if self._lacks_defaulted(present):
+            with refusals():
+                await self._stage.restore_defaults(self._defaulted, logged)
+
+    async def conform(self, max_refused: int) -> None:
+        """Give the staged rows the table's columns, if they came with others."""
+        if self._into == RECEIVED:
+            defaulted = [name for name, _ in self._defaulted]
+            with refusals():
+                await self._stage.convert(
+                    self._dataset.table, self._columns, defaulted, max_refused
+                )
+                await self._stage.refuse_unfit(self._columns)
+
+    async def finish(self, present: Collection[str], max_refused: int) -> Rows:
+        """`present` names the fields that the file has. Returns what was written."""
+        with refusals():
+            rows = Rows(inserted=self._copied, deleted=self._deleted)
+            if self._staged:
+                rows = await self._merge(present, max_refused)
+            if self._execution and self._mode == "overwrite":
+                await self._footprints.forget_images()
+            if self._execution and self._mode != "upsert":
+                await self._footprints.keep_pages(self._execution, self._first_page)
+            return rows
+
+    @property
+    def _staged(self) -> bool:
+        return self._into in (RECEIVED, STAGED)
+
+    def _lacks_defaulted(self, present: Collection[str]) -> bool:
+        names = set(defaulted_of(self._dataset, self._mode)).difference(present)
+        self._defaulted = [pair for pair in self._columns if pair[0] in names]
+        return bool(names)
+
+    async def _prepare(self, received: Columns, stage: bool) -> None:
+        connection, table = self._connection, self._dataset.table
+        if not self._dataset.has_table:
+            await tables.fit_table(connection, self._dataset, self._definition, self._settings)
+            self._dataset = replace(self._dataset, definition=self._definition, has_table=True)
+        elif self._execution:
+            await tables.check_types(connection, self._dataset)
+            self._first_page = await self._footprints.pages()
         # A deferred constraint would fail at the commit, too late to reject the row.
         await connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        filled = self._mode != "append" and await tables.has_rows(connection, self._table)
+        filled = self._mode != "append" and await tables.has_rows(connection, table)
         if filled and self._mode == "create":
             raise LoadError(
                 "DestinationExistsError",
-                f"DestinationExistsError: the mode is create, but {self._table} has rows.",
+                f"DestinationExistsError: the mode is create, but {table} has rows.",
             )
-        if (filled and self._mode == "overwrite") or self._replaces:
-            self._references = await connection.fetch(_SQL["references"], self._table)
-        if self._replaces:
-            replaced = f"t.{LOAD_COLUMN} = {self._replaces:d}"
-            for reference in self._references:
-                await self._refuse_if_referenced(reference, replaced)
-            self._deleted = await count(
-                connection, f"DELETE FROM {self._table} AS t WHERE {replaced}"
-            )
-        has_required = any(field.constraints.required for field in definition.schema.fields)
-        merges = self._mode == "upsert" and (filled or has_required)
-        return merges or bool(self._references) or columns != definition.schema.columns
-
-    async def _check_types(self, columns: list[tuple[str, str]]) -> None:
-        """Into another type, binary COPY would round values, or misread their bytes."""
-        rows = await self._connection.fetch(_SQL["columns"], self._table)
-        actual = {row["attname"]: row["format_type"] for row in rows}
-        for name, kind in columns:
-            if actual.get(name) != _FULL_TYPE_NAMES.get(kind, kind):
-                raise LoadError(
-                    "table_changed",
-                    f"In {self._table}, the column {name} is {actual.get(name, 'missing')}, but "
-                    f"the definition has it as {kind}. Change it back.",
-                )
-
-    async def _overwrite_key(self, names: Collection[str]) -> Sequence[str]:
-        """Only references need rows to stay. Without any, deleting them all is faster."""
-        if not self._references:
-            return ()
-        unique = [key for (key,) in await self._connection.fetch(_SQL["unique_keys"], self._table)]
-        candidates = [*(reference["referenced"] for reference in self._references), *unique]
-        return next((key for key in candidates if set(key) <= set(names)), ())
-
-    async def _check_references(self, key: Sequence[str], names: Collection[str]) -> None:
-        for reference in self._references:
-            referenced = [name for name in reference["referenced"] if name in names]
-            stays = equal_on("t", "s", [*key, *referenced] if key else [])
-            await self._refuse_if_referenced(
-                reference, f"NOT EXISTS (SELECT FROM pg_temp.{STAGED} AS s WHERE {stays})"
-            )
-
-    async def _refuse_if_referenced(self, reference: asyncpg.Record, leaving: str) -> None:
-        """A cascade would change a table that this load knows nothing of."""
-        refers = equal_on("r", "t", reference["columns"], reference["referenced"])
-        if await self._connection.fetchval(
-            f"SELECT EXISTS (SELECT FROM {self._table} AS t JOIN {reference['table']} AS r "
-            f"ON {refers} WHERE {leaving})"
+        if filled and self._mode == "overwrite":
+            self._references = await References.to(connection, table)
+        merges = self._mode == "upsert" and (filled or bool(self._required))
+        assert self._dataset.definition is not None
+        if received != self._columns or self._dataset.adoption:
+            self._into = RECEIVED
+        elif (
+            stage
+            or merges
+            or self._references
+            or received != self._dataset.definition.schema.columns
         ):
-            raise LoadError(
-                "rows_referenced",
-                f"The load would remove rows that {reference['table']} refers to. Keep them in the "
-                "file, or remove those references first.",
-            )
+            self._into = STAGED
+        if self._staged:
+            await self._stage.clear(self._into, received)
+        elif self._mode == "overwrite":
+            # TRUNCATE would block readers, and show older snapshots an empty table.
+            self._deleted = await count(connection, f"DELETE FROM {table}")
+
+    async def _merge(self, present: Collection[str], max_refused: int) -> Rows:
+        connection, table = self._connection, self._dataset.table
+        if self._definition != self._dataset.definition:
+            await tables.fit_table(connection, self._dataset, self._definition, self._settings)
+        names = [name for name, _ in self._columns]
+        if self._mode == "upsert":
+            return await self._upsert(names, present, max_refused)
+        key = await self._references.key_among(names)
+        merge = Merge(connection, table, STAGED, names, key, names, max_refused)
+        if self._mode != "overwrite":
+            return await merge.write()
+        await self._references.refuse_absence(STAGED, key, names)
+        return await merge.overwrite()
+
+    async def _upsert(self, names: Sequence[str], present: Collection[str], limit: int) -> Rows:
+        changing = [name for name in names if name in present]
+        required = [name for name in self._required if name not in dict(self._defaulted)]
+        images = await self._footprints.clear_images(self._columns) if self._execution else ""
+        table, key = self._dataset.table, self._definition.schema.key
+        merge = Merge(self._connection, table, STAGED, names, key, changing, limit, images=images)
+        rows = await merge.upsert(self._copied, required)
+        if self._execution:
+            await self._footprints.keep_images(self._execution, rows.inserted + rows.updated)
+        return rows
 
 
 async def _copy(
-    connection: Connection,
-    schema: str,
-    table: str,
-    fields: Sequence[Field],
-    rows: AsyncIterable[Array],
+    connection: Connection, into: str, fields: Sequence[Field], rows: AsyncIterable[Array]
 ) -> int:
     async def stream() -> AsyncIterator[bytes | memoryview]:
         yield HEADER
@@ -182,10 +201,11 @@ async def _copy(
             yield encoded.data
         yield TRAILER
 
+    schema, table = into.split(".") if into.startswith("pg_temp.") else unqualify(into)
     status = await connection.copy_to_table(
         table,
         schema_name=schema,
-        columns=[*(field.name for field in fields), LOAD_COLUMN, LINE_COLUMN],
+        columns=[*(field.name for field in fields), *ORIGIN],
         source=stream(),  # type: ignore[arg-type]
         format="binary",
     )

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
+from forebay.schemas.commands import Conclude
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Mode, Thresholds
 from forebay.schemas.errors import Failure, FileError, RefusedError
-from forebay.schemas.execution import Execution, Request, Rows
+from forebay.schemas.execution import Execution, Request, Rows, Upload
 from forebay.schemas.settings import Settings
 
 # An overwrite with fewer rows than this share of the table's waits for approval.
@@ -14,6 +17,12 @@ SHORTEST_OVERWRITE = 0.8
 
 def mode_of(dataset: Dataset, request: Request) -> Mode:
     return request.mode or (dataset.definition.mode if dataset.definition else "append")
+
+
+def defaulted_of(dataset: Dataset, mode: Mode | None) -> tuple[str, ...]:
+    """The fields that a file may leave to the table's defaults."""
+    names = dataset.adoption.defaulted if dataset.adoption else ()
+    return tuple(name for name in names if mode != "upsert" or name not in dataset.key)
 
 
 def check_mode(dataset: Dataset, mode: Mode) -> None:
@@ -26,26 +35,66 @@ def check_mode(dataset: Dataset, mode: Mode) -> None:
         )
 
 
-def check_replacement(dataset: Dataset, mode: Mode, replaced: Execution | None) -> None:
-    if replaced is None or replaced.dataset != dataset.name or not is_in_table(dataset, replaced):
-        raise RefusedError("cannot_replace", f"`replaces` names no load that {dataset.name} holds.")
-    if mode != "append" or (dataset.definition and dataset.definition.schema.key):
+def check_replacement(dataset: Dataset, replaced: Execution | None) -> Execution:
+    if replaced is None or replaced.dataset != dataset.name or replaced.status != "loaded":
+        later = replaced and replaced.dataset == dataset.name and replaced.replaced_by
+        advice = f" It has been replaced by {later}." if later else ""
         raise RefusedError(
-            "cannot_replace",
-            "`replaces` is for an append to a dataset with no primary key. Otherwise send the "
-            "corrected file as an upsert or an overwrite.",
+            "cannot_replace", f"`replaces` names no live load of {dataset.name}.{advice}"
         )
+    return replaced
+
+
+def check_rerun(source: Execution) -> Upload:
+    if source.kind != "load":
+        raise RefusedError("cannot_rerun", f"A job ({source.kind}) has nothing to run again.")
+    if source.status in ("running", "waiting"):
+        raise RefusedError(
+            "not_ended", f"The execution is {source.status}. Let it end, or terminate it first."
+        )
+    if source.erasure:
+        raise RefusedError("bytes_erased", "The file's bytes have been erased. Send it again.")
+    if source.upload is None or source.upload.content is None:
+        raise RefusedError("upload_incomplete", "The upload never completed. Send the file again.")
+    return source.upload
+
+
+def rerun_request(source: Execution, changes: Request) -> Request:
+    """The first request, with what `changes` sets. Its sender is the one who reruns."""
+    first = source.request
+    return replace(
+        changes,
+        filename=first.filename,
+        mode=changes.mode or source.mode,
+        read=changes.read.over(first.read),
+        thresholds=changes.thresholds.over(first.thresholds),
+        expected_rows=first.expected_rows
+        if changes.expected_rows is None
+        else changes.expected_rows,
+        force=changes.force or first.force,
+        replaces=None if source.load_number else first.replaces,
+        process_id=changes.process_id or first.process_id,
+        sender=first.sender,
+        label=first.label,
+        rerun_of=source.id,
+        rerun_by=changes.sender,
+    )
+
+
+def may_be_resent(dataset: Dataset, execution: Execution) -> bool:
+    """With a key, a resent row is a reject. Without one it would be doubled in silence."""
+    return bool(execution.filename) and not dataset.key
 
 
 def is_in_table(dataset: Dataset, execution: Execution) -> bool:
-    return execution.status == "loaded" and (execution.load_number or 0) >= dataset.base_load
+    return execution.status == "loaded" and execution.number >= dataset.base_load
 
 
 def original_of(
     dataset: Dataset, execution: Execution, earlier: Iterable[Execution]
 ) -> Execution | None:
     """The execution that this one only repeats. `earlier` have its content or its key."""
-    request, content = execution.request, execution.upload.content
+    request, content = execution.request, execution.content
     for other in earlier:
         theirs = other.request
         if theirs.sender != request.sender:
@@ -55,9 +104,7 @@ def original_of(
             request.read,
             request.infer,
         )
-        same &= bool(
-            content and other.upload.content and content.sha256 == other.upload.content.sha256
-        )
+        same &= bool(content and other.content and content.sha256 == other.content.sha256)
         if request.idempotency_key and theirs.idempotency_key == request.idempotency_key:
             if not same or theirs.dry_run != request.dry_run:
                 raise FileError(
@@ -110,31 +157,21 @@ def _excess(rows: Rows, percent: float | None) -> str | None:
     return f"{share} were rejected, which is more than {percent:g}%"
 
 
-def holds(
-    dataset: Dataset,
-    execution: Execution,
-    rows: Rows,
-    thresholds: Thresholds,
-    resembles: str | None,
-) -> tuple[Failure, ...]:
+def holds(dataset: Dataset, execution: Execution, found: Conclude) -> tuple[Failure, ...]:
     """Why a person must look at the file first. An approval covers only what its giver saw."""
-    reasons = tuple(_reasons(dataset, execution, rows, thresholds, resembles))
+    rows, reasons = found.rows, tuple(_reasons(dataset, execution, found))
     if (approval := execution.approval) is None:
         return reasons
-    if newer := newer_data(dataset, execution, approval.loads):
+    comes_last = found.load_number > dataset.loads
+    if comes_last and (newer := newer_data(dataset, execution, approval.loads)):
         return (newer, *reasons)
     no_worse = rows.rejected <= approval.rejected and rows.good >= approval.good
     return () if no_worse and all(each.code in approval.holds for each in reasons) else reasons
 
 
-def _reasons(
-    dataset: Dataset,
-    execution: Execution,
-    rows: Rows,
-    thresholds: Thresholds,
-    resembles: str | None,
-) -> Iterator[Failure]:
-    if excess := _excess(rows, thresholds.warn_percent):
+def _reasons(dataset: Dataset, execution: Execution, found: Conclude) -> Iterator[Failure]:
+    rows, resembles = found.rows, found.resembles
+    if excess := _excess(rows, found.thresholds.warn_percent):
         yield Failure("rejects_above_warning", f"{excess} (`warn_percent`).")
     replaced = rows.deleted + rows.updated + rows.unchanged
     if execution.mode == "overwrite" and replaced:
@@ -143,7 +180,7 @@ def _reasons(
             yield Failure("overwrite_has_rejects", f"{replacing}, and rejects {rows.rejected:,}.")
         if rows.good < SHORTEST_OVERWRITE * replaced:
             yield Failure("overwrite_shrinks", f"{replacing}: over 20% fewer.")
-    if execution.request.replaces and rows.deleted and not rows.good:
+    elif found.replaces and rows.deleted and not rows.good:
         yield Failure("overwrite_shrinks", f"It would replace {rows.deleted:,} rows with none.")
     if resembles:
         yield Failure(

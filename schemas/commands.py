@@ -2,10 +2,20 @@
 
 from msgspec import Struct
 
-from forebay.schemas.dataset import SecretPlace
+from forebay.schemas.dataset import Adoption, Standing
 from forebay.schemas.definition import Definition, Thresholds
 from forebay.schemas.errors import Failure
-from forebay.schemas.execution import Content, Reading, Request, Rows, Step, Upload
+from forebay.schemas.execution import (
+    Content,
+    Job,
+    Reading,
+    Request,
+    Rows,
+    Scope,
+    SecretPlace,
+    Step,
+    Upload,
+)
 
 
 class Command(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -54,9 +64,14 @@ class Terminate(ExecutionCommand, frozen=True, kw_only=True, tag="terminate"):
     by: str
 
 
+class StartJob(ExecutionCommand, frozen=True, kw_only=True, tag="start_job"):
+    job: Job
+    request: Request
+
+
 # These name themselves, so that their sender can wait for the answer.
 Answered = Define | SetArchivePassword | Approve | Terminate
-Requested = Answered | Execute | CompleteUpload | AbandonUpload
+Requested = Answered | Execute | CompleteUpload | AbandonUpload | StartJob
 
 
 # Reports from the dataset's owner on its own work.
@@ -78,6 +93,10 @@ class Revise(ExecutionCommand, frozen=True, kw_only=True):
 class BeginAttempt(ExecutionCommand, frozen=True, kw_only=True):
     loading: bool
     after_crash: bool = False
+    # No record of the execution lies before this offset of the validations topic.
+    results_from: int = 0
+    # The latest attempt that the topic has results of. A restored database may not know of it.
+    last_logged: int = 0
 
 
 class Findings(Struct, frozen=True, kw_only=True):
@@ -101,6 +120,8 @@ class Conclude(ExecutionCommand, frozen=True, kw_only=True):
     thresholds: Thresholds
     # A live load of which this looks like a corrected copy.
     resembles: str | None = None
+    # The live execution that gives way to it.
+    replaces: str | None = None
     # False when the rows have been rolled back, and only the verdict is to be recorded.
     written: bool = True
 
@@ -109,8 +130,53 @@ class MarkDuplicate(ExecutionCommand, frozen=True, kw_only=True):
     original: str
 
 
-class MarkReplaced(ExecutionCommand, frozen=True, kw_only=True):
+class MarkRolledBack(ExecutionCommand, frozen=True, kw_only=True):
     by: str
+    # Why: a job, or a load that takes its place.
+    job: str | None = None
+    replaced_by: str | None = None
+
+
+class MarkRefolded(ExecutionCommand, frozen=True, kw_only=True):
+    """The execution has changed the order of the loads, and the table with it."""
+
+    standing: Standing
+    rows: Rows
+
+
+class MarkDeleted(ExecutionCommand, frozen=True, kw_only=True):
+    by: str
+    scope: Scope
+
+
+class BeginErasure(ExecutionCommand, frozen=True, kw_only=True):
+    pass
+
+
+class FinishErasure(ExecutionCommand, frozen=True, kw_only=True):
+    pass
+
+
+class ResumeJob(ExecutionCommand, frozen=True, kw_only=True):
+    """Its worker died."""
+
+
+class CompleteJob(ExecutionCommand, frozen=True, kw_only=True):
+    rows: Rows = Rows()
+    undone: tuple[str, ...] = ()
+
+
+class CompleteAdoption(ExecutionCommand, frozen=True, kw_only=True):
+    # None when the rows of an earlier adoption are put back.
+    table: tuple[Definition, Adoption] | None
+    upload: Upload
+    load_number: int
+    rows: Rows
+
+
+class FailJob(ExecutionCommand, frozen=True, kw_only=True):
+    error: Failure
+    rows: Rows = Rows()
 
 
 class Fail(ExecutionCommand, frozen=True, kw_only=True):

@@ -3,38 +3,69 @@
 from msgspec import Struct
 
 from forebay.schemas.definition import Definition
-from forebay.schemas.execution import Conventions
+from forebay.schemas.execution import Conventions, SecretPlace
 from forebay.schemas.options import ReadOptions
 
 
-class SecretPlace(Struct, frozen=True):
-    """Where a secret lies in the dataset's partition of the access topic."""
+class Adoption(Struct, frozen=True, kw_only=True):
+    """A table as its maker had it, so that a replay can make it again."""
 
-    id: str
-    offset: int
+    # Each field's own SQL type.
+    types: dict[str, str]
+    # The fields that PostgreSQL fills in when a file lacks them.
+    defaulted: tuple[str, ...]
+    key: tuple[str, ...]
+    # In SQL: its columns and primary key, and statements for its other constraints and indexes.
+    columns: tuple[str, ...]
+    constraints: tuple[str, ...]
 
 
-class Dataset(Struct, frozen=True, kw_only=True):
+class Standing(Struct, frozen=True, kw_only=True):
+    """What follows from a dataset's live executions. A rollback can move each of them back."""
+
+    # The load number of the latest overwrite or drop. The rows of earlier loads are gone.
+    base_load: int = 0
+    # The load number of the latest drop.
+    drop_load: int = 0
+    # Whether a load since then has a good row. Until one has, the columns may change freely.
+    has_rows: bool = False
+
+
+class Dataset(Standing, frozen=True, kw_only=True):
     name: str
     table: str
+    has_table: bool = False
     # None until it is declared, or a first file has loaded.
     definition: Definition | None = None
     version: int = 0
+    # Whether its types came from a file, and whether a person has set any of the definition.
     inferred: bool = False
+    declared: bool = False
+    adoption: Adoption | None = None
     # The highest load number given out.
     loads: int = 0
-    # The load number of the latest overwrite. The rows of earlier loads are gone.
-    base_load: int = 0
-    # Until rows are loaded, the columns may change freely.
-    has_rows: bool = False
     # The format, delimiter and row delimiter of the first load.
     first_format: ReadOptions | None = None
-    # The different conventions that each sender's loaded files have shown.
-    conventions: dict[str, tuple[Conventions, ...]] = {}
+    # The different conventions that each sender's live loads have shown, and how many showed each.
+    conventions: dict[str, tuple[tuple[Conventions, int], ...]] = {}
     archive_password: SecretPlace | None = None
     # The number of its latest event.
     sequence: int = 0
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the next file decides the fields, as a first one does."""
+        return not (self.declared or self.has_rows)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.definition.schema.key if self.definition else ()
+
     def habits_of(self, sender: str) -> Conventions:
         """What all of the sender's earlier files agree on."""
-        return Conventions.agreed(self.conventions.get(sender, ()))
+        return Conventions.agreed([shown for shown, _ in self.conventions.get(sender, ())])
+
+    def columns(self, definition: Definition) -> list[tuple[str, str]]:
+        """The names and SQL types of its table's columns under a definition."""
+        own = self.adoption.types if self.adoption else {}
+        return [(name, own.get(name, kind)) for name, kind in definition.schema.columns]

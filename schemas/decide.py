@@ -1,9 +1,11 @@
 """The rules: given the state and a command, which events follow."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import asdict
 
 from forebay.schemas import admission, commands, events
-from forebay.schemas.dataset import Dataset
+from forebay.schemas.dataset import Adoption, Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import Event
@@ -12,6 +14,11 @@ from forebay.schemas.redefining import adapted, objection, table_of
 
 MAX_CRASHES = 3
 
+_GIVEN_UP = Failure(
+    "worker_crashed",
+    f"A worker died {MAX_CRASHES} times while it ran this, so it was given up. "
+    "The worker's log may say why.",
+)
 _FAILURES: dict[Step, type[events.ExecutionFailed]] = {
     "acquisition": events.UploadFailed,
     "validation": events.ValidationFailed,
@@ -33,12 +40,21 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
             return [_approve(dataset, execution, command)]
         case commands.Terminate() if execution is not None:
             return [_terminate(execution, command)]
-        case commands.MarkReplaced() if execution is not None and execution.status == "loaded":
-            return [events.ExecutionRolledBack(execution=execution.id, replaced_by=command.by)]
-        case _ if execution is not None and execution.status == "running":
-            return _advance(dataset, execution, command)
+        case commands.StartJob(execution=job_id, job=job, request=request) if execution is None:
+            return [events.JobStarted(execution=job_id, job=job, request=request)]
+        case commands.MarkRefolded(execution=cause, rows=rows, standing=standing):
+            table = dataset.table
+            return [
+                events.TableRefolded(execution=cause, table=table, rows=rows, standing=standing)
+            ]
+        case _ if execution is None:
+            return []
+        case _ if execution.status != "running":
+            return _revisit(dataset, execution, command)
+        case _ if execution.job:
+            return _advance_job(dataset, execution, command)
         case _:
-            return []  # a repeat, or word of an execution that has ended
+            return _advance(dataset, execution, command)
 
 
 def _define(dataset: Dataset, command: commands.Define) -> Event:
@@ -60,12 +76,14 @@ def _defined(
     inferred: bool,
     command: str | None = None,
     execution: str | None = None,
+    adoption: Adoption | None = None,
 ) -> Event:
     return events.DatasetDefined(
         table=table_of(dataset, definition),
         version=dataset.version + 1,
         definition=definition,
         inferred=inferred,
+        adoption=adoption,
         command=command,
         execution=execution,
     )
@@ -95,7 +113,8 @@ def _approve(dataset: Dataset, execution: Execution, command: commands.Approve) 
         repeated = execution.approval and execution.status in ("running", "loaded")
         error = Failure("not_waiting", f"The execution is not waiting: it is {execution.status}.")
         return events.CommandDeclined(command=command.id, error=None if repeated else error)
-    newer = admission.newer_data(dataset, execution, execution.held_at_load or 0)
+    seen = execution.held_at_load
+    newer = None if seen is None else admission.newer_data(dataset, execution, seen)
     if newer and not command.force:
         return events.CommandDeclined(command=command.id, error=newer)
     codes, rows = tuple(hold.code for hold in execution.holds), execution.rows
@@ -136,17 +155,80 @@ def _advance(dataset: Dataset, execution: Execution, command: commands.Command) 
             return []
 
 
+def _revisit(dataset: Dataset, execution: Execution, command: commands.Command) -> list[Event]:
+    """What can still happen to an execution that is not running."""
+    match command:
+        case commands.MarkRolledBack() if execution.is_live:
+            return [
+                events.ExecutionRolledBack(
+                    execution=execution.id,
+                    table=dataset.table,
+                    load_number=execution.number,
+                    by=command.by,
+                    job=command.job,
+                    replaced_by=command.replaced_by,
+                )
+            ]
+        case commands.MarkDeleted(scope=scope, by=by):
+            return [events.ExecutionDeleted(execution=execution.id, scope=scope, by=by)]
+        case commands.BeginErasure() if execution.upload and not execution.erasure:
+            return [events.ErasureStarted(execution=execution.id)]
+        case commands.FinishErasure() if execution.erasure == "pending":
+            return [events.ErasureCompleted(execution=execution.id)]
+        # Its last bytes were on their way. With them it can be rerun.
+        case commands.CompleteUpload() if (
+            execution.status == "terminated" and not execution.content
+        ):
+            return [events.UploadCompleted(execution=execution.id, content=command.content)]
+        case _:
+            return []
+
+
+def _advance_job(dataset: Dataset, job: Execution, command: commands.Command) -> list[Event]:
+    number = dataset.loads + 1
+    match command:
+        case commands.ResumeJob() if job.crashes + 1 >= MAX_CRASHES:
+            return [events.JobFailed(execution=job.id, error=_GIVEN_UP)]
+        case commands.ResumeJob():
+            return [events.JobResumed(execution=job.id)]
+        case commands.CompleteJob(rows=rows) if job.kind == "drop" and not job.request.dry_run:
+            table = dataset.table
+            return [
+                events.TableDropped(execution=job.id, table=table, load_number=number, rows=rows)
+            ]
+        case commands.CompleteJob(rows=rows, undone=undone):
+            return [events.JobCompleted(execution=job.id, rows=rows, undone=undone)]
+        case commands.CompleteAdoption():
+            return list(_adopted(dataset, job, command))
+        case commands.FailJob(error=error, rows=rows):
+            return [events.JobFailed(execution=job.id, error=error, rows=rows)]
+        case _:
+            return []
+
+
+def _adopted(
+    dataset: Dataset, job: Execution, command: commands.CompleteAdoption
+) -> Iterator[Event]:
+    if command.table:
+        definition, adoption = command.table
+        yield _defined(dataset, definition, inferred=False, execution=job.id, adoption=adoption)
+    yield events.RowsExported(execution=job.id, upload=command.upload)
+    yield events.LoadCompleted(
+        execution=job.id,
+        table=job.table,
+        mode="create",
+        load_number=command.load_number,
+        rows=command.rows,
+    )
+
+
 def _begin_attempt(execution: Execution, command: commands.BeginAttempt) -> Event:
     if execution.crashes + command.after_crash >= MAX_CRASHES:
-        error = Failure(
-            "worker_crashed",
-            f"A worker died {MAX_CRASHES} times while it read this file, so it was given up. "
-            "The worker's log may say why.",
-        )
-        return events.ValidationFailed(execution=execution.id, error=error)
+        return events.ValidationFailed(execution=execution.id, error=_GIVEN_UP)
     return events.ValidationStarted(
         execution=execution.id,
-        attempt=execution.attempt + 1,
+        attempt=max(execution.attempt, command.last_logged) + 1,
+        results_from=0 if command.last_logged else command.results_from,
         loading=command.loading,
         after_crash=command.after_crash,
     )
@@ -166,20 +248,19 @@ def _conclude(dataset: Dataset, execution: Execution, command: commands.Conclude
     validated = events.ValidationCompleted(
         execution=execution.id, definition_version=dataset.version, findings=command.findings
     )
-    holds = admission.holds(dataset, execution, rows, command.thresholds, command.resembles)
+    holds = admission.holds(dataset, execution, command)
     if execution.request.dry_run:
         return [validated, events.DryRunCompleted(execution=execution.id, rows=rows, holds=holds)]
     if holds:
-        return [
-            validated,
-            events.LoadHeld(execution=execution.id, holds=holds, loads=dataset.loads),
-        ]
+        loads = dataset.loads if command.load_number > dataset.loads else None
+        return [validated, events.LoadHeld(execution=execution.id, holds=holds, loads=loads)]
     assert command.written, "the verdict on a rolled-back write has changed"
     loaded = events.LoadCompleted(
         execution=execution.id,
         table=dataset.table,
-        mode=execution.mode,
+        mode=execution.mode or "append",
         load_number=command.load_number,
+        replaces=command.replaces,
         rows=rows,
     )
     return [validated, loaded]

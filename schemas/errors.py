@@ -4,6 +4,9 @@ import traceback
 
 from msgspec import Struct
 
+# An event's message in place of one that may quote the file. The validations topic has that.
+SEE_HISTORY = "The execution's history has the details, which may quote the file."
+
 
 class Failure(Struct, frozen=True):
     """An error as it is stored and sent."""

@@ -1,16 +1,29 @@
 """Events: the facts on the events topic, as CloudEvents. They hold no row data and no secret."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import ClassVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from forebay.schemas.commands import Findings
-from forebay.schemas.dataset import SecretPlace
+from forebay.schemas.dataset import Adoption, Standing
 from forebay.schemas.definition import Definition, Mode
-from forebay.schemas.errors import Failure
-from forebay.schemas.execution import Approval, Content, Request, Rows, Upload
+from forebay.schemas.errors import Failure, ForebayError
+from forebay.schemas.execution import (
+    Approval,
+    Content,
+    Job,
+    Request,
+    Rows,
+    Scope,
+    SecretPlace,
+    Upload,
+)
+
+# Raised when an event changes so that an older release would misread it. Fields may be added.
+FORMAT = 1
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -23,6 +36,7 @@ class DatasetDefined(Event, frozen=True, kw_only=True):
     version: int
     definition: Definition
     inferred: bool
+    adoption: Adoption | None = None
     # What caused it: a request to define, or a file.
     command: str | None = None
     execution: str | None = None
@@ -64,6 +78,7 @@ class ValidationStarted(ExecutionEvent, frozen=True, kw_only=True):
     # Whether good rows stream into the table as they are found.
     loading: bool
     after_crash: bool
+    results_from: int
 
 
 class ValidationCompleted(ExecutionEvent, frozen=True, kw_only=True):
@@ -78,13 +93,14 @@ class LoadCompleted(ExecutionEvent, frozen=True, kw_only=True):
     mode: Mode
     load_number: int
     rows: Rows
+    replaces: str | None = None
 
 
 class LoadHeld(ExecutionEvent, frozen=True, kw_only=True):
     type = "forebay.load.held"
     holds: tuple[Failure, ...]
-    # The dataset's highest load number just now.
-    loads: int
+    # The dataset's highest load number just now, unless the file has an earlier place.
+    loads: int | None
 
 
 class LoadApproved(ExecutionEvent, frozen=True, kw_only=True):
@@ -113,7 +129,70 @@ class ExecutionTerminated(ExecutionEvent, frozen=True, kw_only=True):
 
 class ExecutionRolledBack(ExecutionEvent, frozen=True, kw_only=True):
     type = "forebay.execution.rolled_back"
-    replaced_by: str
+    table: str
+    load_number: int
+    by: str
+    job: str | None = None
+    replaced_by: str | None = None
+
+
+class TableRefolded(ExecutionEvent, frozen=True, kw_only=True):
+    """Rows changed by other means than a new load at the end of the order."""
+
+    type = "forebay.table.refolded"
+    table: str
+    rows: Rows
+    standing: Standing
+
+
+class TableDropped(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.table.dropped"
+    table: str
+    load_number: int
+    rows: Rows
+
+
+class ExecutionDeleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.execution.deleted"
+    scope: Scope
+    by: str
+
+
+class ErasureStarted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.erasure.started"
+
+
+class ErasureCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.erasure.completed"
+
+
+class JobStarted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.job.started"
+    job: Job
+    request: Request
+
+
+class JobResumed(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.job.resumed"
+
+
+class JobCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.job.completed"
+    rows: Rows
+    undone: tuple[str, ...]
+
+
+class JobFailed(ExecutionEvent, frozen=True, kw_only=True):
+    type = "forebay.job.failed"
+    error: Failure
+    rows: Rows = Rows()
+
+
+class RowsExported(ExecutionEvent, frozen=True, kw_only=True):
+    """An adopted table's rows are now an upload."""
+
+    type = "forebay.upload.exported"
+    upload: Upload
 
 
 class ExecutionFailed(ExecutionEvent, frozen=True, kw_only=True):
@@ -133,28 +212,13 @@ class LoadFailed(ExecutionFailed, frozen=True):
     type = "forebay.load.failed"
 
 
-EVENT_TYPES: dict[str, type[Event]] = {
-    event.type: event
-    for event in (
-        DatasetDefined,
-        ArchivePasswordSet,
-        CommandDeclined,
-        UploadStarted,
-        UploadCompleted,
-        UploadFailed,
-        ValidationStarted,
-        ValidationCompleted,
-        ValidationFailed,
-        LoadCompleted,
-        LoadFailed,
-        LoadHeld,
-        LoadApproved,
-        DryRunCompleted,
-        DuplicateFound,
-        ExecutionTerminated,
-        ExecutionRolledBack,
-    )
-}
+def _kinds(base: type[Event]) -> Iterator[type[Event]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _kinds(kind)
+
+
+EVENT_TYPES = {kind.type: kind for kind in _kinds(Event) if "type" in vars(kind)}
 
 
 class Fact(Struct, frozen=True):
@@ -164,6 +228,8 @@ class Fact(Struct, frozen=True):
     sequence: int
     time: datetime
     event: Event
+    # The place on the commands topic of the request that it answers.
+    command_offset: int | None = None
 
 
 class _CloudEvent(Struct, kw_only=True):
@@ -176,6 +242,9 @@ class _CloudEvent(Struct, kw_only=True):
     datacontenttype: str = "application/json"
     # The CloudEvents sequence extension orders as text, hence the padding.
     sequence: str
+    formatversion: int = FORMAT
+    # As text, because a CloudEvents integer has 32 bits.
+    commandoffset: str | UnsetType = UNSET
     data: Raw
 
 
@@ -187,6 +256,7 @@ def encode_fact(fact: Fact) -> bytes:
             subject=fact.dataset,
             time=fact.time,
             sequence=f"{fact.sequence:012}",
+            commandoffset=UNSET if fact.command_offset is None else str(fact.command_offset),
             data=Raw(msgspec.json.encode(fact.event)),
         )
     )
@@ -194,7 +264,12 @@ def encode_fact(fact: Fact) -> bytes:
 
 def decode_fact(encoded: bytes) -> Fact:
     envelope = msgspec.json.decode(encoded, type=_CloudEvent)
+    if envelope.formatversion > FORMAT:
+        raise ForebayError(
+            "log_too_new", "A newer Forebay has written to this log. Upgrade this one."
+        )
     if envelope.type not in EVENT_TYPES:
         raise msgspec.ValidationError(f"unknown event type {envelope.type!r}")
     event = msgspec.json.decode(envelope.data, type=EVENT_TYPES[envelope.type])
-    return Fact(envelope.subject, int(envelope.sequence), envelope.time, event)
+    offset = int(envelope.commandoffset) if envelope.commandoffset else None
+    return Fact(envelope.subject, int(envelope.sequence), envelope.time, event, offset)

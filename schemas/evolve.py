@@ -1,16 +1,17 @@
 """The fold: given the state and a fact, the next state. The ledger and the history share it."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from forebay.schemas import events
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import Failure
 from forebay.schemas.events import Event, Fact
-from forebay.schemas.execution import Execution, Reading, Rows, Steps
+from forebay.schemas.execution import Action, Execution, Reading, Rows, Steps
 from forebay.schemas.options import ReadOptions
 
 
@@ -27,8 +28,10 @@ def evolve(
     event = fact.event
     if isinstance(event, events.UploadStarted):
         execution = start_execution(dataset, event, fact.time)
+    elif isinstance(event, events.JobStarted):
+        execution = start_job(dataset, event, fact.time)
     elif execution is not None:
-        execution = _evolve_execution(execution, fact)
+        execution = _with_action(_evolve_execution(dataset, execution, fact), fact)
     return _evolve_dataset(replace(dataset, sequence=fact.sequence), execution, event), execution
 
 
@@ -41,6 +44,9 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
                 definition=event.definition,
                 version=event.version,
                 inferred=event.inferred,
+                declared=dataset.declared or bool(event.command or event.adoption),
+                adoption=event.adoption or dataset.adoption,
+                has_table=dataset.has_table or dataset.definition is None,
             )
         case events.ArchivePasswordSet():
             return replace(dataset, archive_password=event.secret)
@@ -48,29 +54,43 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
             dataset = replace(
                 dataset,
                 loads=max(dataset.loads, event.load_number),
-                base_load=event.load_number if event.mode == "overwrite" else dataset.base_load,
-                has_rows=dataset.has_rows or event.rows.inserted > 0,
+                base_load=max(dataset.base_load, event.load_number * execution.resets),
+                has_rows=dataset.has_rows or event.rows.good > 0,
+                has_table=True,
             )
-            return _learn(dataset, execution)
+            return _count_conventions(_learn_format(dataset, execution), execution, 1)
+        case events.ExecutionRolledBack() if execution is not None:
+            undoes_drop = execution.kind == "drop" and execution.number == dataset.drop_load
+            dataset = replace(dataset, has_table=dataset.has_table or undoes_drop)
+            return _count_conventions(dataset, execution, -1)
+        case events.TableRefolded(standing=standing):
+            first_format = dataset.first_format if standing.has_rows else None
+            return replace(dataset, **asdict(standing), first_format=first_format)
+        case events.TableDropped(load_number=number):
+            emptied = replace(dataset, has_table=False, has_rows=False, first_format=None)
+            return replace(emptied, loads=number, base_load=number, drop_load=number)
         case _:
             return dataset
 
 
-def _learn(dataset: Dataset, loaded: Execution) -> Dataset:
-    """Remember how the file was written, to read and compare later ones by."""
-    if loaded.reading is None:
+def _learn_format(dataset: Dataset, loaded: Execution) -> Dataset:
+    if dataset.first_format or not (loaded.reading and loaded.reading.sources):
         return dataset
-    if dataset.first_format is None and loaded.reading.sources:
-        read = loaded.reading.sources[0].read
-        first = ReadOptions(
-            format=read.format, delimiter=read.delimiter, row_delimiter=read.row_delimiter
-        )
-        dataset = replace(dataset, first_format=first)
-    sender, shown = loaded.request.sender, loaded.reading.conventions
-    known = dataset.conventions.get(sender, ())
-    if shown in known:
+    read = loaded.reading.sources[0].read
+    first = ReadOptions(
+        format=read.format, delimiter=read.delimiter, row_delimiter=read.row_delimiter
+    )
+    return replace(dataset, first_format=first)
+
+
+def _count_conventions(dataset: Dataset, load: Execution, change: int) -> Dataset:
+    """A file that was misread and rolled back must not settle how later ones are read."""
+    if load.reading is None:
         return dataset
-    return replace(dataset, conventions={**dataset.conventions, sender: (*known, shown)})
+    sender = load.request.sender
+    counts = Counter(dict(dataset.conventions.get(sender, ())))
+    counts[load.reading.conventions] += change
+    return replace(dataset, conventions={**dataset.conventions, sender: tuple((+counts).items())})
 
 
 def start_execution(dataset: Dataset, event: events.UploadStarted, time: datetime) -> Execution:
@@ -84,29 +104,66 @@ def start_execution(dataset: Dataset, event: events.UploadStarted, time: datetim
         started_at=time,
         request=event.request,
         upload=event.upload,
+        actions=(
+            Action("reran", event.request.rerun_by, time)
+            if event.request.rerun_by
+            else Action("sent", event.request.sender, time),
+        ),
     )
 
 
-def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
+def start_job(dataset: Dataset, event: events.JobStarted, time: datetime) -> Execution:
+    return Execution(
+        id=event.execution,
+        dataset=dataset.name,
+        table=event.job.table or dataset.table,
+        kind=event.job.kind,
+        started_at=time,
+        request=event.request,
+        job=event.job,
+        actions=(Action("asked", event.request.sender, time),),
+    )
+
+
+def _with_action(execution: Execution, fact: Fact) -> Execution:
+    match fact.event:
+        case events.LoadApproved(approval=approval):
+            action = Action("approved", approval.by, fact.time)
+        case events.ExecutionTerminated(by=by):
+            action = Action("terminated", by, fact.time)
+        case events.ExecutionRolledBack(by=by):
+            action = Action("rolled_back", by, fact.time)
+        case events.ExecutionDeleted(by=by):
+            action = Action("deleted", by, fact.time)
+        case _:
+            return execution
+    return replace(execution, actions=(*execution.actions, action))
+
+
+def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Execution:
     def step(**steps: Any) -> Execution:
         return replace(execution, steps=replace(execution.steps, **steps))
 
     match event := fact.event:
         case events.DatasetDefined():
             return replace(execution, created_dataset=event.version == 1)
-        case events.UploadCompleted():
-            validation = "validating" if execution.attempt else "waiting_to_validate"
-            return replace(
-                step(acquisition="uploaded", validation=validation),
-                upload=replace(execution.upload, content=event.content),
-                uploaded_at=fact.time,
-            )
+        case events.UploadCompleted() if execution.upload:
+            upload = replace(execution.upload, content=event.content)
+            if execution.status == "running":
+                execution = step(
+                    validation="validating" if execution.attempt else "waiting_to_validate"
+                )
+            return replace(step(acquisition="uploaded"), upload=upload, uploaded_at=fact.time)
+        case events.RowsExported():
+            return replace(step(acquisition="uploaded"), upload=event.upload, uploaded_at=fact.time)
         case events.ValidationStarted():
             load = "loading" if event.loading else "waiting_to_load"
             return replace(
                 step(validation="validating", load=load),
                 attempt=event.attempt,
                 crashes=execution.crashes + event.after_crash,
+                archive_password=dataset.archive_password,
+                results_from=execution.results_from if execution.attempt else event.results_from,
             )
         case events.ValidationCompleted():
             return replace(
@@ -114,13 +171,17 @@ def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
                 rows=event.findings.rows,
                 reading=event.findings.reading,
                 definition_version=event.definition_version,
+                results_until=event.findings.offset + 1,
             )
         case events.LoadCompleted():
             return replace(
                 step(load="loaded"),
                 status="loaded",
                 table=event.table,
+                mode=event.mode,
                 load_number=event.load_number,
+                definition_version=dataset.version,
+                undone=(event.replaces,) if event.replaces else (),
                 rows=event.rows,
                 finished_at=fact.time,
             )
@@ -142,7 +203,9 @@ def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
                 execution,
                 status="terminated",
                 steps=Steps(
-                    "uploaded" if uploaded else "upload_failed",
+                    "upload_failed"
+                    if execution.upload and not uploaded
+                    else execution.steps.acquisition,
                     "validation_complete" if validated else "not_validated",
                 ),
                 error=Failure("terminated", f"It was terminated by {event.by}."),
@@ -150,6 +213,23 @@ def _evolve_execution(execution: Execution, fact: Fact) -> Execution:
             )
         case events.ExecutionRolledBack():
             return replace(execution, status="rolled_back", replaced_by=event.replaced_by)
+        case events.ExecutionDeleted():
+            return replace(execution, hidden=execution.hidden or event.scope != "rows")
+        case events.ErasureStarted():
+            return replace(execution, erasure="pending")
+        case events.ErasureCompleted():
+            return replace(execution, erasure="done")
+        case events.JobResumed():
+            return replace(execution, crashes=execution.crashes + 1)
+        case events.JobCompleted():
+            ended = replace(execution, rows=event.rows, undone=event.undone, finished_at=fact.time)
+            return replace(ended, status="validated" if ended.request.dry_run else "completed")
+        case events.TableDropped():
+            ended = replace(execution, rows=event.rows, finished_at=fact.time)
+            return replace(ended, status="dropped", load_number=event.load_number)
+        case events.JobFailed():
+            ended = replace(execution, rows=event.rows, finished_at=fact.time)
+            return replace(ended, status="failed", error=event.error)
         case events.ExecutionFailed():
             return replace(
                 execution,

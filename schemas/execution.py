@@ -1,4 +1,4 @@
-"""An execution: one run of an upload into a dataset."""
+"""An execution: one run of an upload into a dataset, or one job on it."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -11,9 +11,28 @@ from forebay.schemas.errors import Failure
 from forebay.schemas.options import DateOrder, DecimalMark, ReadOptions
 
 Status = Literal[
-    "running", "waiting", "loaded", "validated", "duplicate", "failed", "terminated", "rolled_back"
+    "running",
+    "waiting",
+    "loaded",
+    "validated",
+    "duplicate",
+    "failed",
+    "terminated",
+    "rolled_back",
+    "dropped",
+    "completed",
 ]
 Step = Literal["acquisition", "validation", "load"]
+# All but a load are jobs.
+Kind = Literal["load", "adopt", "drop", "rebuild", "rollback", "delete", "verify", "expire"]
+Scope = Literal["log", "rows", "everything"]
+
+
+class SecretPlace(Struct, frozen=True):
+    """Where a secret lies in the dataset's partition of the access topic."""
+
+    id: str
+    offset: int
 
 
 class Steps(Struct, frozen=True):
@@ -71,9 +90,38 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     force: bool = False
     replaces: str | None = None
     idempotency_key: str | None = None
+    # The sender's name for the larger run that this is a part of.
+    process_id: str | None = None
     sender: str
     # Rejects' ids start with it.
-    label: str
+    label: str = ""
+    # A rerun keeps its file's sender, whose habits settle how it is read.
+    rerun_of: str | None = None
+    rerun_by: str | None = None
+
+
+class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Kind
+    # The execution to roll back or delete, or the adoption whose rows to put back.
+    target: str | None = None
+    # Roll back all that came after the target instead.
+    to: bool = False
+    scope: Scope | None = None
+    # The highest load number that the asker has seen. A higher one refuses the job.
+    if_loads: int | None = None
+    # The table to adopt.
+    table: str | None = None
+    # Uploads expire if they ended before these times: whole ones, and those that broke off.
+    complete_before: datetime | None = None
+    unfinished_before: datetime | None = None
+
+
+class Action(Struct, frozen=True):
+    """Who did what to an execution, and when."""
+
+    what: Literal["sent", "reran", "asked", "approved", "terminated", "rolled_back", "deleted"]
+    by: str
+    at: datetime
 
 
 class Content(Struct, frozen=True):
@@ -125,6 +173,10 @@ class Reading(Struct, frozen=True, kw_only=True):
     conventions: Conventions = Conventions()
     # The number of rows that the trailer lines give.
     trailer_rows: int | None = None
+    # How many of the fields the dataset had before this file.
+    known_fields: int = 0
+    # Of the good rows. Reading the file again must give the same.
+    digest: str | None = None
 
 
 class Approval(Struct, frozen=True):
@@ -150,8 +202,9 @@ class Execution(Struct, frozen=True, kw_only=True):
     id: str
     dataset: str
     table: str
-    mode: Mode
-    filename: str | None
+    kind: Kind = "load"
+    mode: Mode | None = None
+    filename: str | None = None
     status: Status = "running"
     load_number: int | None = None
     steps: Steps = Steps()
@@ -165,6 +218,13 @@ class Execution(Struct, frozen=True, kw_only=True):
     approval: Approval | None = None
     duplicate_of: str | None = None
     replaced_by: str | None = None
+    # The executions that it rolled back or replaced, or that a dry run would.
+    undone: tuple[str, ...] = ()
+    # Left out of the history's lists.
+    hidden: bool = False
+    # Pending from when PostgreSQL has let go of its data until Kafka has too.
+    erasure: Literal["pending", "done"] | None = None
+    actions: tuple[Action, ...] = ()
     warnings: tuple[str, ...] = ()
     started_at: datetime
     uploaded_at: datetime | None = None
@@ -172,11 +232,44 @@ class Execution(Struct, frozen=True, kw_only=True):
     created_dataset: bool = False
     definition_version: int | None = None
     request: Request
-    upload: Upload
+    job: Job | None = None
+    upload: Upload | None = None
     reading: Reading | None = None
+    archive_password: SecretPlace | None = None
+    # The offsets between which its records lie in the validations topic.
+    results_from: int | None = None
+    results_until: int = 0
     # The pass over the file whose results count. Widening a type, say, takes another.
     attempt: int = 0
     # How many attempts ended with the death of their worker.
     crashes: int = 0
     # How much of the upload the current attempt has read.
     bytes_read: int = 0
+
+    @property
+    def content(self) -> Content | None:
+        return self.upload.content if self.upload else None
+
+    @property
+    def is_live(self) -> bool:
+        """It has a place in the dataset's order, and has not been rolled back."""
+        return self.status in ("loaded", "dropped")
+
+    @property
+    def number(self) -> int:
+        return self.load_number or 0
+
+    @property
+    def resets(self) -> bool:
+        """Whether it discards the rows of all earlier loads."""
+        return self.kind == "drop" or self.mode == "overwrite"
+
+    @property
+    def mode_in_fold(self) -> Mode:
+        """Once what it discards is gone, a load only adds rows or merges them."""
+        return "upsert" if self.mode == "upsert" else "append"
+
+    @property
+    def title(self) -> str:
+        """How a message names it."""
+        return f"{self.id} ({self.filename})" if self.filename else self.id

@@ -6,6 +6,7 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure
 from forebay.schemas.names import qualify, unqualify
+from forebay.schemas.table_schema import Field, Schema
 
 # From each column type, those that hold all of its values with their meaning.
 WIDER = {"bigint": ("numeric", "text"), "numeric": ("text",), "date": ("timestamp",)}
@@ -41,14 +42,16 @@ def objection(dataset: Dataset, new: Definition) -> Failure | None:
         return None
     if table_of(dataset, new) != dataset.table:
         return Failure("definition_locked", f"The table is {dataset.table}, and it cannot move.")
-    if not dataset.has_rows:
+    if not (dataset.has_rows or dataset.adoption):
         return None
-    kinds = dict(new.schema.columns)
-    losses = [
-        f"drop {name}" if name not in kinds else f"change {name} from {kind} to {kinds[name]}"
-        for name, kind in old.schema.columns
-        if kinds.get(name) not in (kind, *WIDER.get(kind, ()))
-    ]
+    losses = losses_between(old, new)
+    if dataset.adoption:
+        kinds, own = dict(new.schema.columns), dataset.adoption.types
+        losses += [
+            f"change the adopted column {name}"
+            for name, kind in old.schema.columns
+            if name in own and kinds.get(name) in WIDER.get(kind, ())
+        ]
     if old.schema.key and new.schema.key != old.schema.key:
         losses.append("change its primary key")
     if not losses:
@@ -58,3 +61,25 @@ def objection(dataset: Dataset, new: Definition) -> Failure | None:
         f"{dataset.name} holds loaded rows, so it cannot {', nor '.join(losses[:8])}. "
         "It can gain fields, widen types and change rules.",
     )
+
+
+def losses_between(old: Definition, new: Definition) -> list[str]:
+    """What keeps rows that were loaded under one definition from standing under the other."""
+    kinds = dict(new.schema.columns)
+
+    def holds(name: str, kind: str) -> bool:
+        # As text, the keys 1.5 and 1.50 would no longer be the same row.
+        rigid = kind == "numeric" and name in old.schema.key
+        return kinds.get(name) in (kind, *(() if rigid else WIDER.get(kind, ())))
+
+    return [
+        f"drop {name}" if name not in kinds else f"change {name} from {kind} to {kinds[name]}"
+        for name, kind in old.schema.columns
+        if not holds(name, kind)
+    ]
+
+
+def with_fields(known: Definition | None, fields: tuple[Field, ...]) -> Definition:
+    if known is None:
+        return Definition(schema=Schema(fields=fields))
+    return replace(known, schema=replace(known.schema, fields=fields))

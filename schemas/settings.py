@@ -57,6 +57,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     fail_percent: Annotated[float, Meta(ge=0, le=100)] = 25
     max_rejects: Annotated[int, Meta(ge=0)] = 1_000_000
 
+    # How long uploads are kept: those that the table no longer needs, and those that broke off
+    retention_days: Annotated[float, Meta(gt=0, le=36500)] | None = None
+    unfinished_hours: Annotated[float, Meta(gt=0, le=876000)] = 24
+
     # Limits
     max_upload_bytes: Positive = 50 * GIB
     max_unpacked_bytes: Positive = 500 * GIB

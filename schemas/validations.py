@@ -87,6 +87,8 @@ class BatchResult(Struct, frozen=True, kw_only=True):
     rows: Rows
     bytes_read: int
     rejects: list[Reject] = []
+    # A piece of what an adopted table's defaults gave for the file's rows, as CSV.
+    defaults: bytes = b""
     # Only an attempt's closing record has the rest.
     headings: tuple[Heading, ...] = ()
     # The fields that the rows were judged by. A first file that did not load left no definition.

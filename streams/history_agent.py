@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from forebay.projections.database import Database
+from forebay.projections.ledger import FencedError
 from forebay.projections.projector import Position, Projector
 from forebay.schemas.events import ExecutionFailed, Fact, ValidationCompleted, decode_fact
 from forebay.schemas.validations import BatchResult, decode_result
 from forebay.streams.log.reader import LogReader, Place
-from forebay.streams.log.records import Record, decoded
+from forebay.streams.log.records import Record, ResultKey, decoded
 from forebay.streams.log.topics import Topics, check_position
 from forebay.streams.tasks import Tasks
 
@@ -53,6 +55,22 @@ class HistoryAgent:
             await partition.queue.put(record)
 
 
+async def project_all(database: Database, topics: Topics, number: int) -> None:
+    """All that the partition holds by now, whether or not an agent is at work on it too."""
+    async with LogReader(topics) as reader:
+        ends = await reader.end_offsets((t, number) for t in (topics.validations, topics.events))
+        while True:
+            partition = _Partition(number, await Projector.resume(database, number), topics)
+            events, results = partition.projector.position
+            with suppress(FencedError):
+                for topic, start in ((topics.validations, results), (topics.events, events)):
+                    async for records in reader.batches(
+                        (topic, number), start, ends[topic, number]
+                    ):
+                        await partition.add(records)
+                return
+
+
 class _Partition:
     def __init__(self, number: int, projector: Projector, topics: Topics) -> None:
         self._number = number
@@ -68,17 +86,20 @@ class _Partition:
         while True:
             records = [await self.queue.get()]
             await asyncio.sleep(0)
-            records += self.take_queued()
-            await self._add_results([r for r in records if r.topic == self._topics.validations])
-            await self._add_facts([r for r in records if r.topic == self._topics.events])
+            await self.add(records + self.take_queued())
+
+    async def add(self, records: list[Record]) -> None:
+        await self._add_results([r for r in records if r.topic == self._topics.validations])
+        await self._add_facts([r for r in records if r.topic == self._topics.events])
 
     async def _add_results(self, records: list[Record]) -> None:
         position = self.projector.position
         if fresh := [record for record in records if record.offset >= position.validations]:
             results: list[BatchResult] = decoded(fresh, decode_result)
-            await self.projector.project(
-                results, [], Position(position.events, fresh[-1].offset + 1)
-            )
+            keys = (ResultKey.of(record) for record in fresh if record.value is None)
+            erased = {key.execution for key in keys if key}
+            after = Position(position.events, fresh[-1].offset + 1)
+            await self.projector.project(results, [], after, erased)
 
     async def _add_facts(self, records: list[Record]) -> None:
         if not (fresh := [r for r in records if r.offset >= self.projector.position.events]):

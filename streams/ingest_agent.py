@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from forebay.projections import ledger
+from forebay.schemas.errors import UnavailableError
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import Record
 from forebay.streams.log.topics import check_position
 from forebay.streams.owning.chunks import LiveChunks
+from forebay.streams.owning.eraser import Eraser
 from forebay.streams.owning.partition_owner import PartitionOwner
 from forebay.streams.owning.resources import Resources
+from forebay.streams.refolding.replay import partitions_behind
 from forebay.streams.tasks import Tasks
 
 
@@ -33,15 +36,15 @@ class IngestAgent:
             for number, claim in claims.items()
         }
         async with LogReader(log) as reader:
-            topics = (log.commands, log.chunks, log.events)
-            ends = await reader.end_offsets((t, number) for t in topics for number in partitions)
-            for number, claim in claims.items():
-                for topic, position in (
-                    (log.commands, claim.commands_offset),
-                    (log.events, claim.events_offset),
-                ):
-                    check_position((topic, number), position, ends[topic, number])
-                await owners[number].check_against_log(reader, ends[log.events, number])
+            ends = await reader.end_offsets(
+                (t, number) for t in self.topics for number in partitions
+            )
+        for number, claim in claims.items():
+            check_position(
+                (log.commands, number), claim.commands_offset, ends[log.commands, number]
+            )
+        if await partitions_behind(resources.database, log, partitions):
+            raise UnavailableError("The database is behind the log, and must catch up first.")
 
         running = await ledger.running_executions(resources.database)
         self._owners = owners
@@ -50,6 +53,8 @@ class IngestAgent:
             self._live.positions[log.chunks, number] = ends[log.chunks, number]
             mine = [each for each in running if log.partition_of(each.dataset) == number]
             owner.start(mine, ends[log.commands, number])
+        ledgers = {number: owner.ledger for number, owner in owners.items()}
+        self._tasks.spawn(Eraser(resources, ledgers).run())
 
     async def revoke(self) -> None:
         owners, self._owners, self._live = self._owners, {}, LiveChunks()

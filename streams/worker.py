@@ -18,7 +18,8 @@ from forebay.streams.history_agent import HistoryAgent
 from forebay.streams.ingest_agent import IngestAgent
 from forebay.streams.log.topics import Topics
 from forebay.streams.log.writer import LogWriter
-from forebay.streams.owning.resources import AT_ONCE, Resources
+from forebay.streams.owning.resources import AT_ONCE, THREADS, Resources
+from forebay.streams.refolding.replay import Replay
 from forebay.streams.tasks import Tasks
 
 _RETRY_SECONDS = 1
@@ -29,7 +30,7 @@ _SPARE_CONNECTIONS = 8
 async def run_worker(settings: Settings) -> None:
     """Runs until it is cancelled, or meets a fault that trying again cannot mend."""
     process_id = new_id()
-    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="pipeline") as threads:
+    with ThreadPoolExecutor(THREADS, thread_name_prefix="pipeline") as threads:
         while True:
             try:
                 await _serve(settings, threads, process_id)
@@ -45,6 +46,7 @@ async def _serve(settings: Settings, threads: Executor, process_id: str) -> None
         log = await stack.enter_async_context(LogWriter(topics))
         await database.prepare(await topics.prepare())
         await log.check()
+        await Replay(database, topics, threads, process_id).run()
         stack.push_async_callback(tasks.stop)
         resources = Resources(settings, database, log, threads, process_id)
         # Two apps, so that a flood of rejects to record never delays a chunk or a command.

@@ -40,12 +40,12 @@ def print_json_list(items: Iterable[object]) -> None:
     click.echo('],"next":null}')
 
 
-def options_from(*kinds: type[msgspec.Struct]) -> Callable[[F], F]:
+def options_from(*kinds: type[msgspec.Struct], but: str = "filename") -> Callable[[F], F]:
     """A flag for each parameter of a query. The server checks their values."""
 
     def add(command: F) -> F:
         for field in reversed([field for kind in kinds for field in msgspec.structs.fields(kind)]):
-            if field.name != "filename":
+            if field.name != but:
                 command = _option(field)(command)
         return command
 

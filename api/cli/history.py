@@ -16,6 +16,7 @@ from forebay.api.cli.common import (
     print_json_list,
     save,
 )
+from forebay.schemas.filters import HistoryFilter
 from forebay.schemas.names import printable
 from forebay.schemas.validations import Cause, Reject, RejectFilter
 
@@ -23,22 +24,26 @@ from forebay.schemas.validations import Cause, Reject, RejectFilter
 @click.command()
 @click.argument("dataset", required=False)
 @click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
+@options_from(HistoryFilter, but="")
 @json_option
 @click.pass_obj
-def history(connect: Connect, dataset: str | None, limit: int, as_json: bool) -> None:
+def history(
+    connect: Connect, /, dataset: str | None, limit: int, as_json: bool, **chosen: Any
+) -> None:
     """List executions, newest first: one dataset's, or all."""
     with connect() as client:
-        executions = list(islice(client.history(dataset, limit), limit))
+        executions = list(islice(client.history(dataset, limit, **chosen), limit))
     if as_json:
         print_json_list(executions)
         return
-    heading = ("ID", "STARTED", "DATASET", "FILE", "STATUS", "READ", "LOADED", "REJECTED")
+    heading = ("ID", "STARTED", "DATASET", "FILE", "BY", "STATUS", "READ", "LOADED", "REJECTED")
     rows = [
         (
             each.id,
             report.local_time(each.started_at),
             each.dataset,
-            each.filename or "",
+            each.filename or ("" if each.kind == "load" else f"({each.kind})"),
+            each.actions[0].by,
             each.status,
             f"{each.rows.read:,}",
             f"{each.rows.good if each.status == 'loaded' else 0:,}",

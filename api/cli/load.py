@@ -1,4 +1,4 @@
-"""`forebay load`, `approve` and `terminate`."""
+"""`forebay load`, `rerun`, `approve` and `terminate`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ from forebay.api.cli.common import (
 )
 from forebay.api.cli.report import reject_lines, summary
 from forebay.api.client import Client
-from forebay.api.contract import LoadQuery
+from forebay.api.contract import LoadQuery, RerunQuery, RunQuery
 from forebay.schemas.definition import Thresholds
 from forebay.schemas.execution import Execution, Status
 from forebay.schemas.names import check_dataset_name, dataset_name_of, printable
@@ -39,7 +39,7 @@ Advance = Callable[[str, int], None]
 @click.option("--dataset", "-d", help="Where the rows go. By default, the file's name.")
 @click.option("--idempotency-key", help="Makes running this command again safe.")
 @json_option
-@options_from(LoadQuery, Thresholds, ReadOptions)
+@options_from(RunQuery, LoadQuery, Thresholds, ReadOptions)
 @click.pass_obj
 def load(
     connect: Connect, /, files: tuple[Path, ...], dataset: str | None, as_json: bool, **query: Any
@@ -60,15 +60,26 @@ def load(
 
 @click.command()
 @click.argument("execution")
+@json_option
+@options_from(RerunQuery, Thresholds, ReadOptions)
+@click.pass_obj
+def rerun(connect: Connect, /, execution: str, as_json: bool, **query: Any) -> None:
+    """Load a stored file again, by the current definition. A live load gives way to it."""
+    with connect() as client:
+        again = client.wait(client.rerun(execution, **query))
+        _report(client, again, as_json)
+    _exit({again.status})
+
+
+@click.command()
+@click.argument("execution")
 @click.option("--force", is_flag=True, help="Even though newer files have loaded since.")
 @json_option
 @click.pass_obj
 def approve(connect: Connect, execution: str, force: bool, as_json: bool) -> None:
     """Let a waiting execution load."""
     with connect() as client:
-        approved = client.approve(execution, force=force)
-        while approved.status == "running":
-            approved = client.follow(approved, _POLL_SECONDS)
+        approved = client.wait(client.approve(execution, force=force))
         _report(client, approved, as_json)
     _exit({approved.status})
 
@@ -150,6 +161,9 @@ def _report(client: Client, execution: Execution, as_json: bool) -> None:
         for line in reject_lines(first, indent="  "):
             click.echo(line)
         click.echo(f"Get them with `forebay rejects {execution.id}`.")
+    if execution.status == "loaded":
+        replaced = "".join(f"It replaced {other}. " for other in execution.undone)
+        click.echo(f"{replaced}Undo this load with `forebay rollback {execution.id}`.")
     if execution.status in ("waiting", "validated"):
         lead = "Waiting" if execution.status == "waiting" else "It would wait"
         for hold in execution.holds:

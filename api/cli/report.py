@@ -55,6 +55,17 @@ def _written(rows: Rows) -> str:
     return ", ".join(f"{getattr(rows, kind):,} {kind}" for kind in kinds if getattr(rows, kind))
 
 
+def changes(rows: Rows) -> str:
+    """What a job did to a table."""
+    counts = {"deleted": rows.deleted, "updated": rows.updated, "inserted": rows.inserted}
+    listed = [
+        f"{count:,} {'row' if count == 1 else 'rows'} {verb}"
+        for verb, count in counts.items()
+        if count
+    ]
+    return ", ".join(listed) or "no row changed"
+
+
 def format_of(read: ReadOptions) -> str:
     parts = [read.format, read.encoding, read.delimiter and f"delimiter {read.delimiter!r}"]
     parts += [read.sheet and f"sheet {read.sheet!r}", read.spans and f"spans {read.spans}"]
@@ -78,27 +89,36 @@ def reject_lines(rejects: Iterable[Reject], indent: str = "") -> Iterator[str]:
 
 
 def details(execution: Execution) -> Iterator[str]:
-    steps, rows, content = execution.steps, execution.rows, execution.upload.content
+    steps, rows, content = execution.steps, execution.rows, execution.content
     facts = {
         "Execution": execution.id,
         "Dataset": f"{execution.dataset} ({execution.table})",
+        "Job": execution.job and " ".join(filter(None, (execution.kind, execution.job.target))),
         "File": execution.filename,
         "Size": content and f"{content.size:,} bytes, SHA-256 {content.sha256}",
         "Format": execution.reading and format_of(execution.reading.sources[0].read),
         "Mode": execution.mode,
         "Status": execution.status,
         "Error": execution.error and f"{execution.error.message} [{execution.error.code}]",
-        "Steps": f"{steps.acquisition}, {steps.validation}, {steps.load}",
-        "Rows": f"{rows.read:,} read = {rows.good:,} good + {rows.bad:,} bad + {rows.ugly:,} ugly "
+        "Steps": execution.upload and f"{steps.acquisition}, {steps.validation}, {steps.load}",
+        "Changed": not content and execution.job and changes(rows),
+        "Rows": execution.upload
+        and f"{rows.read:,} read = {rows.good:,} good + {rows.bad:,} bad + {rows.ugly:,} ugly "
         f"+ {rows.filtered:,} filtered",
-        "Written": _written(rows),
+        "Written": content and _written(rows),
         "Held": " ".join(hold.message for hold in execution.holds),
-        "Approved by": execution.approval and execution.approval.by,
+        "Rerun of": execution.request.rerun_of,
+        "Undid": ", ".join(execution.undone),
+        "Process": execution.request.process_id,
+        "Erasure": execution.erasure,
         "Duplicate of": execution.duplicate_of,
         "Replaced by": execution.replaced_by,
         "Load number": execution.load_number,
-        "Started": local_time(execution.started_at),
         "Took": duration(execution),
     }
     listed = [(label, str(value)) for label, value in facts.items() if value]
+    listed += [
+        (action.what.replace("_", " ").capitalize(), f"{local_time(action.at)} by {action.by}")
+        for action in execution.actions
+    ]
     return columns([*listed, *(("Warning", warning) for warning in execution.warnings)])

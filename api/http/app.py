@@ -5,7 +5,7 @@ from typing import Any
 from litestar import Litestar, get
 from litestar.datastructures import State
 
-from forebay.api.http import datasets, executions, insight, monitoring, openapi, rejects, rows
+from forebay.api.http import datasets, executions, insight, jobs, monitoring, openapi, rejects, rows
 from forebay.api.http.problems import answer_error
 from forebay.api.http.services import HttpRequest, Services
 
@@ -25,6 +25,14 @@ def create_app(services: Services) -> Litestar:
             executions.get_execution,
             executions.approve_execution,
             executions.terminate_execution,
+            executions.rerun_execution,
+            jobs.roll_back_execution,
+            jobs.delete_execution,
+            jobs.roll_back_dataset,
+            jobs.rebuild_dataset,
+            jobs.verify_dataset,
+            jobs.drop_table,
+            jobs.adopt_table,
             rejects.list_rejects,
             rejects.list_causes,
             rejects.get_error_file,

@@ -93,5 +93,7 @@ def _view(dataset: Dataset) -> DatasetView:
         table=dataset.table,
         version=dataset.version,
         inferred=dataset.inferred,
+        loads=dataset.loads,
+        has_table=dataset.has_table,
         first_format=dataset.first_format,
     )

@@ -115,7 +115,9 @@ def _operation(
     for kind in opt["query"]:
         for field in msgspec.structs.fields(kind):
             schema = parameter_schema(field.type)
-            parameters.append({"name": field.name, "in": "query", "schema": schema})
+            parameters.append(
+                {"name": field.name, "in": "query", "required": field.required, "schema": schema}
+            )
     operation: dict[str, Any] = {
         "operationId": handler.handler_name,
         "summary": inspect.getdoc(handler.fn),

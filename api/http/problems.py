@@ -27,8 +27,8 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
 class RefusedExecutionError(Exception):
-    def __init__(self, failure: Failure, execution: Execution) -> None:
-        self.failure, self.execution = failure, execution
+    def __init__(self, failure: Failure, execution: Execution, status: int = 409) -> None:
+        self.failure, self.execution, self.status = failure, execution, status
 
 
 def problem(
@@ -38,13 +38,13 @@ def problem(
         HTTPStatus(status).phrase, status, failure.code, failure.message, execution
     )
     return Response(
-        document, status_code=status, media_type=MEDIA_TYPE, headers=_HEADERS.get(status)
+        document, status_code=status, media_type=MEDIA_TYPE, headers=dict(_HEADERS.get(status, {}))
     )
 
 
 def answer_error(request: HttpRequest, error: Exception) -> Response[ProblemDocument]:
     if isinstance(error, RefusedExecutionError):
-        return problem(409, error.failure, error.execution)
+        return problem(error.status, error.failure, error.execution)
     if isinstance(error, ForebayError):
         return problem(_STATUSES.get(type(error), 422), error.failure)
     if isinstance(error, UnavailableError):

@@ -111,6 +111,8 @@ def _details(event: events.Event, execution: Execution) -> Iterator[str]:
     match event:
         case events.UploadStarted(mode=mode, request=request):
             yield f"{request.filename or 'A file'} from {request.sender}, mode {mode}"
+            if request.rerun_of:
+                yield f"(a rerun of {request.rerun_of} by {request.rerun_by})"
         case events.UploadCompleted(content=content):
             yield f"{content.size:,} bytes, SHA-256 {content.sha256}"
         case events.ValidationStarted(attempt=attempt):
@@ -129,14 +131,22 @@ def _details(event: events.Event, execution: Execution) -> Iterator[str]:
             yield f"by {by}"
         case events.DuplicateFound(original=original):
             yield f"of {original}"
-        case events.ExecutionRolledBack(replaced_by=replacement):
-            yield f"replaced by {replacement}"
+        case events.ExecutionRolledBack(by=by, replaced_by=replacement):
+            yield f"by {by}" + (f", replaced by {replacement}" if replacement else "")
+        case events.ExecutionDeleted(by=by, scope=scope):
+            yield f"by {by}, scope {scope}"
+        case events.JobStarted(job=job, request=request):
+            yield " ".join(
+                filter(None, (job.kind, "to" * job.to, job.target, f"by {request.sender}"))
+            )
+        case events.TableRefolded(rows=rows) | events.TableDropped(rows=rows):
+            yield _counts(rows)
+        case events.JobFailed(error=error):
+            yield f"{error.code}: {error.message}"
         case events.ExecutionFailed() if execution.error:
             yield f"{execution.error.code}: {execution.error.message}"
 
 
 def _counts(rows: Rows) -> str:
     counts = {name: getattr(rows, name) for name in rows.__struct_fields__}
-    return ", ".join(
-        f"{count:,} {name}" for name, count in counts.items() if count or name == "read"
-    )
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no rows"

@@ -15,7 +15,7 @@ from forebay.api.http.downloads import download
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.projections.database import refusals
-from forebay.projections.rows import copy_out, decimal_sizes, page_of_rows
+from forebay.projections.rows import copy_out, decimal_sizes, page_of_rows, relation_of
 from forebay.schemas.pages import Page
 from forebay.schemas.table_schema import Field
 from forebay.streams.threads import Offloaded
@@ -35,7 +35,7 @@ async def list_rows(request: HttpRequest, name: str) -> Page[dict[str, Any]]:
     load, _, line = (paging.cursor or "0.0").partition(".")
     after = (numeric_cursor(load) or 0, numeric_cursor(line) or 0)
     fields = definition_of(dataset).schema.fields
-    page = await page_of_rows(services.database, dataset.table, fields, after, paging.limit)
+    page = await page_of_rows(services.database, relation_of(dataset), fields, after, paging.limit)
     return cast(Page[dict[str, Any]], page)
 
 
@@ -47,7 +47,7 @@ async def export_dataset(request: HttpRequest, name: str) -> Stream:
     """All of a dataset's rows as a file, from one snapshot."""
     services, asked = services_of(request), query(request, ExportQuery)
     dataset = await known_dataset(services.history, name)
-    pieces = _export(services, dataset.table, definition_of(dataset).schema.fields, asked)
+    pieces = _export(services, relation_of(dataset), definition_of(dataset).schema.fields, asked)
     return await download(pieces, f"{name}.{asked.format}", _MEDIA_TYPES[asked.format])
 
 

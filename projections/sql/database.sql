@@ -16,6 +16,10 @@ SELECT coalesce(max(number), 0) FROM migrations
 -- name: record_migration
 INSERT INTO migrations (number) VALUES ($1)
 
+-- name: fence_workers
+-- Each must claim its partitions again, and an old one then finds the database too new.
+UPDATE partitions SET epoch = epoch + 1
+
 -- name: bind_to_log
 INSERT INTO log_identity (cluster_id, topic_prefix) VALUES ($1, $2)
 ON CONFLICT (only_row) DO UPDATE SET only_row = true

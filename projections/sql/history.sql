@@ -10,10 +10,8 @@ ORDER BY name LIMIT $2
 SELECT * FROM executions WHERE id = $1
 
 -- name: executions
-SELECT * FROM executions WHERE place < $1 ORDER BY place DESC LIMIT $2
-
--- name: executions_of
-SELECT * FROM executions WHERE place < $1 AND dataset = $3 ORDER BY place DESC LIMIT $2
+SELECT (extract(epoch FROM started_at) * 1e6)::bigint || '.' || id, state, result FROM executions
+WHERE {chosen} ORDER BY started_at DESC, id DESC LIMIT $1
 
 -- name: rejects
 SELECT "offset", reject FROM rejects

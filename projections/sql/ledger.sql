@@ -9,39 +9,59 @@ WHERE locktype = 'advisory' AND objsubid = 2
   AND classid = 'partitions'::regclass::oid AND objid = $1::integer::oid
 
 -- name: claim
-UPDATE partitions SET epoch = partitions.epoch + 1, owner = $2, seen_at = now()
+-- By the clock, so that a restored backup never hands out an epoch for the second time.
+UPDATE partitions
+SET epoch = greatest(partitions.epoch + 1, (extract(epoch FROM now()) * 1e6)::bigint), owner = $2, seen_at = now()
 FROM (SELECT owner FROM partitions WHERE partition = $1) AS former
 WHERE partition = $1
-RETURNING epoch, former.owner AS former_owner, commands_offset, events_offset
+RETURNING epoch, decisions, former.owner AS former_owner, commands_offset, events_offset
 
 -- name: release
 UPDATE partitions SET owner = NULL, seen_at = NULL WHERE partition = $1 AND epoch = $2
 
 -- name: beat
-UPDATE partitions SET seen_at = now() WHERE partition = $1 AND epoch = $2 RETURNING true
+UPDATE partitions SET seen_at = now() WHERE partition = $1 AND epoch = $2 AND decisions >= $3 RETURNING true
 
 -- name: check_epoch
 -- Also locks the partition's row, which puts its outbox in commit order.
-UPDATE partitions SET commands_offset = greatest(commands_offset, $3)
-WHERE partition = $1 AND epoch = $2
-RETURNING true
+UPDATE partitions SET commands_offset = greatest(commands_offset, $4), decisions = decisions + 1
+WHERE partition = $1 AND epoch = $2 AND decisions >= $3
+RETURNING decisions
 
 -- name: answered_offset
 SELECT command_offset FROM ledger_datasets WHERE name = $1
 
 -- name: mark_answered
-UPDATE ledger_datasets SET command_offset = $2 WHERE name = $1
+UPDATE ledger_datasets SET command_offset = greatest(command_offset, $2) WHERE name = $1
 
 -- name: add_to_outbox
-INSERT INTO outbox (partition, dataset, event)
-SELECT $1, $2, event FROM unnest($3::bytea[]) WITH ORDINALITY AS new (event, place) ORDER BY place
+INSERT INTO outbox (partition, dataset, sequence, event)
+SELECT $1, $2, $3 + place, event FROM unnest($4::bytea[]) WITH ORDINALITY AS new (event, place) ORDER BY place
 
 -- name: outbox
-SELECT id, dataset, event FROM outbox WHERE partition = $1 ORDER BY id LIMIT 200
+-- Whole decisions only.
+SELECT id, decision, dataset, event FROM outbox
+WHERE partition = $1
+  AND decision IN (SELECT decision FROM outbox WHERE partition = $1 ORDER BY id LIMIT 200)
+  AND EXISTS (SELECT FROM partitions WHERE partition = $1 AND epoch = $2 AND decisions >= $3)
+ORDER BY id
+
+-- name: keep_definition
+INSERT INTO definitions (dataset, version, definition) VALUES ($1, $2, $3)
+
+-- name: forget_sketch
+DELETE FROM sketches WHERE dataset = $1 AND execution = $2
+
+-- name: outset
+SELECT validations_offset,
+       (SELECT coalesce(max(attempt), 0) FROM progress WHERE execution = $3),
+       (SELECT error FROM arrears WHERE dataset = $2)
+FROM history_positions WHERE partition = $1
 
 -- name: relayed
-WITH sent AS (DELETE FROM outbox WHERE partition = $1 AND id = ANY ($2))
-UPDATE partitions SET events_offset = greatest(events_offset, $3) WHERE partition = $1
+WITH sent AS (DELETE FROM outbox WHERE partition = $1 AND id = ANY ($4) AND decision = ANY ($6))
+UPDATE partitions SET events_offset = greatest(events_offset, $5)
+WHERE partition = $1 AND epoch = $2 AND decisions >= $3
 
 -- name: running
 SELECT state FROM ledger_executions WHERE status = 'running'
@@ -57,7 +77,7 @@ UNION ALL
 
 -- name: sketches_of_namesakes
 SELECT execution, sketch FROM sketches JOIN ledger_executions ON id = execution
-WHERE sketches.dataset = $1 AND filename = $2 AND load_number >= $3 AND status = 'loaded'
+WHERE sketches.dataset = $1 AND sketches.filename = $2 AND load_number >= $3 AND status = 'loaded'
 ORDER BY load_number DESC LIMIT 50
 
 -- name: keep_sketch

@@ -17,9 +17,14 @@ INSERT INTO facts (execution, sequence, event) SELECT * FROM unnest($1::text[], 
 -- name: latest_batch
 SELECT batch FROM progress WHERE execution = $1 AND attempt = $2
 
--- name: discard_other_attempts
-WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt <> $2)
-DELETE FROM rejects WHERE execution = $1 AND (attempt < $2 OR attempt > $2)
+-- name: discard_earlier_attempts
+WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt < $2)
+DELETE FROM rejects WHERE execution = $1 AND attempt < $2
+
+-- name: erase
+WITH chosen AS (SELECT id FROM history_executions WHERE id = ANY ($1) AND erasure IS NOT NULL),
+     erased AS (DELETE FROM progress WHERE execution IN (TABLE chosen))
+DELETE FROM rejects WHERE execution IN (TABLE chosen)
 
 -- name: answer
 INSERT INTO answers (command, error) VALUES ($1, $2) ON CONFLICT DO NOTHING

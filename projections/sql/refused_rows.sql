@@ -1,7 +1,7 @@
 -- name: prepare
 CREATE TEMP TABLE refused (line bigint, state text, rule text, field text, message text) ON COMMIT DROP;
-CREATE INDEX ON pg_temp.staged (_line);
-ANALYZE pg_temp.staged (_line);
+CREATE INDEX ON {staged} (_line);
+ANALYZE {staged} (_line);
 SET LOCAL enable_seqscan = off;
 SET LOCAL enable_hashjoin = off;
 SET LOCAL enable_mergejoin = off
@@ -19,7 +19,7 @@ DECLARE
 BEGIN
     FOR _part IN
         SELECT array_agg(n._line ORDER BY n._line) AS lines
-        FROM (SELECT s._line, row_number() OVER (ORDER BY s._line) AS place FROM pg_temp.staged AS s) AS n
+        FROM (SELECT s._line, row_number() OVER (ORDER BY s._line) AS place FROM {staged} AS s) AS n
         GROUP BY n.place / 200 ORDER BY n.place / 200
     LOOP
         BEGIN

@@ -36,3 +36,19 @@ FROM (
     SELECT indkey::smallint[], 0 FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
     WHERE indrelid = $1::text::regclass AND relname = $2
 ) AS found LIMIT 1
+
+-- name: defaults
+SELECT attname, coalesce(
+    pg_get_expr(adbin, adrelid),
+    format('nextval(%L)', pg_get_serial_sequence($1::text, attname))
+)
+FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+WHERE attrelid = $1::text::regclass AND (atthasdef OR attidentity <> '')
+
+-- name: for_the_log
+SET LOCAL datestyle = 'ISO';
+SET LOCAL intervalstyle = 'iso_8601';
+SET LOCAL extra_float_digits = 1
+
+-- name: has_constraint
+SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2)

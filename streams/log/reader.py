@@ -12,6 +12,7 @@ from forebay.streams.log.topics import Topics, reaching_kafka
 Place = tuple[str, int]  # a topic and a partition
 
 _FETCH_BYTES = 4 * MIB
+_BATCH_RECORDS = 1000
 
 
 class LogReader:
@@ -32,11 +33,10 @@ class LogReader:
             await self._consumer.stop()
 
     async def end_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
+        if not (partitions := [TopicPartition(*place) for place in places]):
+            return {}
         async with reaching_kafka():
-            consumer = await self._connected()
-            ends: dict[Place, int] = await consumer.end_offsets(
-                [TopicPartition(*p) for p in places]
-            )
+            ends: dict[Place, int] = await (await self._connected()).end_offsets(partitions)
         return ends
 
     async def first(self, place: Place, start: int, stop: int) -> Record | None:
@@ -46,6 +46,12 @@ class LogReader:
         partition = TopicPartition(*place)
         async with reaching_kafka():
             consumer = await self._connected()
+            # A refold reads one upload after another, with little in between.
+            if self._position and self._position[0] == place and self._position[1] < start:
+                while self._fetched and self._fetched[0].offset < start:
+                    self._fetched.popleft()
+                if self._fetched:
+                    self._position = place, start
             if self._position != (place, start):
                 self._fetched.clear()
                 consumer.assign([partition])
@@ -66,6 +72,20 @@ class LogReader:
         while record := await self.first(place, start, stop):
             yield record
             start = record.offset + 1
+
+    async def batches(self, place: Place, start: int, stop: int) -> AsyncIterator[list[Record]]:
+        """The records, as many at a time as were fetched together."""
+        batch = []
+        async for record in self.records(place, start, stop):
+            batch.append(record)
+            if not self._fetched or len(batch) == _BATCH_RECORDS:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    async def end_of(self, place: Place) -> int:
+        return (await self.end_offsets([place]))[place]
 
     async def _connected(self) -> AIOKafkaConsumer:
         if self._consumer is None:

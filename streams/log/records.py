@@ -1,5 +1,6 @@
 """How chunks, commands and validation results look as Kafka records."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -39,6 +40,20 @@ class ChunkKey(NamedTuple):
         if record.value is None or not number.isdigit():
             return None
         return cls(upload.decode(errors="replace"), int(number))
+
+
+class ResultKey(NamedTuple):
+    execution: str
+    attempt: int
+    batch: int
+
+    def encode(self) -> bytes:
+        return f"{self.execution}/{self.attempt}/{self.batch}".encode()
+
+    @classmethod
+    def of(cls, record: Record) -> "ResultKey | None":
+        match = re.fullmatch(rb"(\w+)/(\d+)/(\d+)", record.key or b"")
+        return cls(match[1].decode(), int(match[2]), int(match[3])) if match else None
 
 
 def decoded(records: Iterable[Record], decode: Callable[[bytes], T]) -> list[T]:

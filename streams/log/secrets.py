@@ -5,8 +5,9 @@ import hashlib
 
 from cryptography.fernet import Fernet, InvalidToken
 
-from forebay.schemas.dataset import Dataset, SecretPlace
+from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import AcquisitionError
+from forebay.schemas.execution import SecretPlace
 from forebay.schemas.names import new_id
 from forebay.schemas.settings import Settings
 from forebay.streams.log.reader import LogReader
@@ -23,11 +24,11 @@ async def keep_secret(log: LogWriter, settings: Settings, dataset: str, secret: 
 
 
 async def archive_passwords(
-    topics: Topics, settings: Settings, dataset: Dataset
+    topics: Topics, settings: Settings, dataset: Dataset, earlier: SecretPlace | None = None
 ) -> tuple[str, ...]:
-    """The dataset's own, then the server's."""
+    """Any that the dataset had `earlier`, its own, then the server's."""
     passwords = [settings.archive_password] if settings.archive_password else []
-    if place := dataset.archive_password:
+    for place in dict.fromkeys(filter(None, (dataset.archive_password, earlier))):
         async with LogReader(topics) as reader:
             partition = (topics.access, topics.partition_of(dataset.name))
             record = await reader.first(partition, place.offset, place.offset + 1)

@@ -8,6 +8,7 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from forebay.schemas.errors import ForebayError, UnavailableError
 from forebay.schemas.settings import MIB, Settings
@@ -17,7 +18,12 @@ TIMEOUT_SECONDS = 10
 
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Every record has a key of its own, so compaction removes only what is erased on purpose.
-_ERASABLE = {"cleanup.policy": "compact"}
+_ERASABLE = {"cleanup.policy": "compact", "file.delete.delay.ms": "1000"}
+# Cleaning recopies a partition, so Kafka is pressed to do it only while something waits to go.
+_LAG, _PRESSING_LAG = "max.compaction.lag.ms", "3000"
+_SET_ON_TOPIC = 1
+# With no answer for so long, look whether any broker is there at all.
+_SUSPICION_SECONDS = 0.5
 
 
 class Topics:
@@ -76,6 +82,25 @@ class Topics:
                 )
         return str(cluster["cluster_id"])
 
+    async def press_for_cleaning(self, pressing: bool) -> None:
+        """Only the topics of uploads and rejects. Their other settings stay as they are."""
+        asked = [
+            ConfigResource(ConfigResourceType.TOPIC, t) for t in (self.chunks, self.validations)
+        ]
+        async with self._admin() as admin:
+            [described] = await admin.describe_configs(asked)
+            for code, _, _, name, entries in described.resources:
+                _check_answer(code, name)
+                own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_TOPIC}
+                if (own.get(_LAG) == _PRESSING_LAG) == pressing:
+                    continue
+                own.pop(_LAG, None)
+                own |= {_LAG: _PRESSING_LAG} if pressing else {}
+                [altered] = await admin.alter_configs(
+                    [ConfigResource(ConfigResourceType.TOPIC, name, own)]
+                )
+                _check_answer(altered.resources[0][0], name)
+
     async def _create(
         self, admin: AIOKafkaAdminClient, policies: dict[str, dict[str, str]], brokers: int
     ) -> None:
@@ -110,16 +135,52 @@ class Topics:
             await admin.close()
 
 
+def _check_answer(code: int, topic: str) -> None:
+    if code:
+        reason = errors.for_code(code).__name__
+        raise ForebayError("kafka_refused", f"Kafka would not let {topic} be configured: {reason}")
+
+
 @asynccontextmanager
-async def reaching_kafka() -> AsyncIterator[None]:
-    """aiokafka retries for ever, so put a limit on it, and class its faults as passing."""
+async def reaching_kafka(client: Any = None) -> AsyncIterator[None]:
+    """aiokafka retries for ever, so put a limit on it, and class its faults as passing.
+
+    Given the aiokafka client, it gives up as soon as none of that one's brokers is listening.
+    """
+    watchers: list[asyncio.Task[None]] = []
+
+    def suspect() -> None:
+        if client is not None:
+            watchers.append(asyncio.create_task(watch()))
+
+    async def watch() -> None:
+        while any(await asyncio.gather(*map(_listens, client.cluster.brokers()))):
+            await asyncio.sleep(_SUSPICION_SECONDS)
+        if not limit.expired():
+            limit.reschedule(0)
+
     try:
-        async with asyncio.timeout(TIMEOUT_SECONDS):
-            yield
+        async with asyncio.timeout(TIMEOUT_SECONDS) as limit:
+            suspicion = asyncio.get_running_loop().call_later(_SUSPICION_SECONDS, suspect)
+            try:
+                yield
+            finally:
+                suspicion.cancel()
+                for watcher in watchers:
+                    watcher.cancel()
     except TimeoutError as error:
-        raise UnavailableError(f"Kafka did not answer within {TIMEOUT_SECONDS} s.") from error
+        raise UnavailableError("Kafka does not answer.") from error
     except errors.KafkaError as error:
         raise UnavailableError(f"Kafka is unavailable: {error}") from error
+
+
+async def _listens(broker: Any) -> bool:
+    try:
+        _, writer = await asyncio.open_connection(broker.host, broker.port)
+    except OSError:
+        return False
+    writer.close()
+    return True
 
 
 def check_position(place: tuple[str, int], position: int, end: int) -> None:

@@ -1,8 +1,6 @@
 """Writing an upload to the log while it arrives, with the commands that start its execution."""
 
 import asyncio
-import hashlib
-from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -14,18 +12,16 @@ from forebay.schemas.errors import (
     LimitError,
     UnavailableError,
 )
-from forebay.schemas.execution import Content, Request, Upload
+from forebay.schemas.execution import Request
 from forebay.schemas.names import new_id
-from forebay.schemas.settings import MIB, Settings
-from forebay.streams.log.records import ChunkKey
-from forebay.streams.log.writer import LogWriter, Receipt
+from forebay.schemas.settings import Settings
+from forebay.streams.log.chunking import ChunkWriter
+from forebay.streams.log.writer import LogWriter
 
-CHUNK_BYTES = MIB
 # A slow sender's bytes go out in a short chunk after this long. A silent one's chunk is empty,
 # which tells the owner that the request is still open.
 LINGER_SECONDS = 0.5
 HEARTBEAT_SECONDS = 3
-_IN_FLIGHT = 2
 
 BROKEN_OFF = Failure("upload_broken_off", "The upload broke off before its end. Send it again.")
 
@@ -50,11 +46,9 @@ class Uploader:
         self._settings = settings
         self._dataset = dataset
         self._request = request
-        self._id = new_id()
-        self._pieces: list[bytes] = []
-        self._held = self._size = self._chunks = 0
-        self._digest = hashlib.sha256()
-        self._receipts: deque[Receipt] = deque()
+        self.id = new_id()
+        self._writer = ChunkWriter(log, dataset, self.id)
+        self._size = 0
         self._sending = asyncio.Lock()
         self._started: Execute | None = None
 
@@ -80,9 +74,7 @@ class Uploader:
                 async for piece in body:
                     self._size += len(piece)
                     check_size(self._size, self._settings)
-                    self._pieces.append(piece)
-                    self._held += len(piece)
-                    if self._held >= CHUNK_BYTES:
+                    if self._writer.add(piece):
                         idle.reschedule(None)
                         await self._send_held()
                     if lingering.done():  # it has failed
@@ -97,61 +89,41 @@ class Uploader:
     async def _send_while_slow(self, ended: asyncio.Event) -> None:
         quiet = 0.0
         while True:
-            before = self._chunks
+            before = self._writer.chunks
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), LINGER_SECONDS)
             if ended.is_set():
                 return
-            quiet = quiet + LINGER_SECONDS if self._chunks == before else 0
-            if quiet and (self._held or quiet >= HEARTBEAT_SECONDS):
+            quiet = quiet + LINGER_SECONDS if self._writer.chunks == before else 0
+            if quiet and (self._writer.held or quiet >= HEARTBEAT_SECONDS):
                 await self._send_held()
                 quiet = 0
 
     async def _send_held(self, *, last: bool = False) -> None:
         async with self._sending:
-            pieces, self._pieces, self._held = self._pieces, [], 0
-            data = b"".join(pieces)
-            self._digest.update(data)
-            # One piece from the socket is small, but a decoder in front may hand over a large one.
-            parts = max(round(len(data) / CHUNK_BYTES), 1)
-            size = -(-len(data) // parts)
-            for part in range(parts):
-                key = ChunkKey(self._id, self._chunks)
-                self._chunks += 1
-                chunk = data[part * size : (part + 1) * size]
-                self._receipts.append(await self._log.chunk(self._dataset, key, chunk))
-            if self._started is None:
-                await self._start(last)
-            while len(self._receipts) > (0 if last else _IN_FLIGHT):
-                await self._receipts.popleft().offset()
-
-    async def _start(self, is_whole: bool) -> None:
-        """A small file is complete by now, and needs just this one command."""
-        offsets = [await receipt.offset() for receipt in self._receipts]
-        self._receipts.clear()
-        upload = Upload(self._id, offsets[0], self._content if is_whole else None)
-        self._started = Execute(
-            dataset=self._dataset, execution=self._id, request=self._request, upload=upload
-        )
-        await self._log.command(self._started)
-
-    @property
-    def _content(self) -> Content:
-        return Content(self._size, self._chunks, self._digest.hexdigest())
+            await self._writer.send(last=last)
+            if self._started is None:  # a small file is complete by now, and needs no other command
+                upload = self._writer.upload(complete=last)
+                self._started = Execute(
+                    dataset=self._dataset, execution=self.id, request=self._request, upload=upload
+                )
+                await self._log.command(self._started)
 
     async def _complete(self) -> Execute:
         await self._send_held(last=True)
         assert self._started is not None
         if self._started.upload.content is None:
             await self._log.command(
-                CompleteUpload(dataset=self._dataset, execution=self._id, content=self._content)
+                CompleteUpload(
+                    dataset=self._dataset, execution=self.id, content=self._writer.content
+                )
             )
         return self._started
 
     async def _abandon(self, error: Failure) -> None:
         if self._started is None:
-            self._pieces = []
+            self._writer.discard_held()
             await self._send_held()
         await self._log.command(
-            AbandonUpload(dataset=self._dataset, execution=self._id, error=error)
+            AbandonUpload(dataset=self._dataset, execution=self.id, error=error)
         )

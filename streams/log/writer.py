@@ -1,7 +1,7 @@
 """Appending to the log. Nothing counts as written until the brokers have acknowledged it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer
 from forebay.schemas.commands import Requested
 from forebay.schemas.errors import LimitError, UnavailableError
 from forebay.schemas.validations import BatchResult
-from forebay.streams.log.records import CLOUD_EVENT, JSON, ChunkKey, Headers
+from forebay.streams.log.records import CLOUD_EVENT, JSON, ChunkKey, Headers, ResultKey
 from forebay.streams.log.topics import MAX_MESSAGE_BYTES, Topics, reaching_kafka
 
 _FRAMING_BYTES = 1024
@@ -20,8 +20,8 @@ _FRAMING_BYTES = 1024
 class _Lane:
     """One producer. aiokafka's does not recover from a refused batch, so a fault replaces it."""
 
-    def __init__(self, topics: Topics) -> None:
-        self._options = topics.client_options
+    def __init__(self, topics: Topics, **options: Any) -> None:
+        self._options = topics.client_options | options
         self._producer: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
         self._closing: set[asyncio.Task[None]] = set()
@@ -34,7 +34,7 @@ class _Lane:
     @asynccontextmanager
     async def guard(self, producer: AIOKafkaProducer) -> AsyncIterator[AIOKafkaProducer]:
         try:
-            async with reaching_kafka():
+            async with reaching_kafka(producer.client):
                 yield producer
         except UnavailableError:
             if producer is self._producer:
@@ -92,7 +92,8 @@ class LogWriter:
     def __init__(self, topics: Topics) -> None:
         self.topics = topics
         # A producer has one request in flight per broker, so small records get one of their own.
-        self._bulk, self._urgent = _Lane(topics), _Lane(topics)
+        self._bulk = _Lane(topics)
+        self._urgent = _Lane(topics, max_batch_size=MAX_MESSAGE_BYTES - _FRAMING_BYTES)
 
     async def __aenter__(self) -> "LogWriter":
         return self
@@ -113,15 +114,34 @@ class LogWriter:
         )
 
     async def result(self, result: BatchResult) -> Receipt:
-        key = f"{result.execution}/{result.attempt}/{result.batch}".encode()
+        key = ResultKey(result.execution, result.attempt, result.batch).encode()
         value = msgspec.json.encode(result)
         return await self._send(
             self._bulk, self.topics.validations, result.dataset, key, value, JSON
         )
 
-    async def event(self, dataset: str, event: bytes) -> Receipt:
-        key = dataset.encode()
-        return await self._send(self._urgent, self.topics.events, dataset, key, event, CLOUD_EVENT)
+    async def events(self, partition: int, events: Sequence[tuple[str, bytes]]) -> int:
+        """Pairs of a dataset and an event. Returns the offset after the last.
+
+        As many as fit go as one batch, which the log takes whole or not at all.
+        """
+        while True:
+            async with self._urgent.producer() as producer:
+                batch, sent = producer.create_batch(), 0
+                for dataset, event in events:
+                    if not batch.append(
+                        timestamp=None, key=dataset.encode(), value=event, headers=CLOUD_EVENT
+                    ):
+                        break
+                    sent += 1
+                answer = await producer.send_batch(batch, self.topics.events, partition=partition)
+            first = await Receipt(self._urgent, producer, answer).offset()
+            if not (events := events[sent:]):
+                return first + sent
+
+    async def tombstone(self, topic: str, partition: int, key: bytes) -> Receipt:
+        async with self._bulk.producer() as producer:
+            return Receipt(self._bulk, producer, await producer.send(topic, None, key, partition))
 
     async def secret(self, dataset: str, secret_id: str, encrypted: bytes) -> Receipt:
         key = f"secret/{secret_id}".encode()

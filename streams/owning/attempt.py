@@ -87,6 +87,10 @@ class Attempt:
         if not output.stale:
             check_reject_count(self._rows.rejected, self._thresholds)
 
+    async def publish_defaults(self, piece: bytes) -> None:
+        for start in range(0, len(piece), _RESULT_CHARACTERS):
+            await self._send(defaults=piece[start : start + _RESULT_CHARACTERS])
+
     async def conclude(self, error: str | None = None) -> Findings:
         """Returns once Kafka has every result that the findings rest on."""
         if error or self._validator.warnings or self._rows.rejected:

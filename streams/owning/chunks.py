@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import NamedTuple
 
-from forebay.schemas.errors import AcquisitionError
 from forebay.schemas.execution import Content, Upload
 from forebay.schemas.settings import MIB
+from forebay.streams.log.chunking import GATHERED, lost
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import ChunkKey, Record
 from forebay.streams.log.topics import Topics
@@ -17,8 +17,6 @@ from forebay.streams.log.topics import Topics
 # What does not fit is dropped and read from the log later, so the agent never waits.
 _HELD_PER_UPLOAD = 80 * MIB
 _HELD_IN_ALL = 96 * MIB
-# Chunks that are already there are handed on together: a larger batch costs less for each row.
-_GATHERED = 4
 _UNCLAIMED_SECONDS = 30
 _OVERDUE_SECONDS = 2
 
@@ -82,12 +80,12 @@ class Inbox:
                     self._next_wanted = number = number + 1
                     size += len(chunk.data)
                     gathered.append(chunk.data)
-                if gathered and (len(gathered) == _GATHERED or offset >= self._horizon):
+                if gathered and (len(gathered) == GATHERED or offset >= self._horizon):
                     yield b"".join(gathered)
                     gathered = []
         yield b"".join(gathered)
         if size != self.content.size:
-            raise _lost()
+            raise lost()
 
     def _take(self, number: int) -> _Chunk | None:
         while self._held and self._held[0].number <= number:
@@ -102,20 +100,14 @@ class Inbox:
             await asyncio.wait_for(self._changed.wait(), _OVERDUE_SECONDS)
             return
         if self.content is not None:  # so every chunk is in the log, or has been removed from it
-            end = (await log.end_offsets([self._place]))[self._place]
+            end = await log.end_of(self._place)
             if offset >= end:
-                raise _lost()
+                raise lost()
             self._horizon = max(self._horizon, end)
 
     def _count(self, size: int) -> None:
         self._bytes += size
         self._live.bytes_held += size
-
-
-def _lost() -> AcquisitionError:
-    return AcquisitionError(
-        "upload_lost", "Part of the upload is missing from the log. Send it again."
-    )
 
 
 class LiveChunks:

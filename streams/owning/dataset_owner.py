@@ -1,4 +1,4 @@
-"""Answers one dataset's commands in order, and keeps a `Run` going for each open execution."""
+"""Answers one dataset's commands in order, and keeps a run going for each open execution."""
 
 import asyncio
 from collections import deque
@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from forebay.projections import tables
 from forebay.projections.ledger import Ledger
-from forebay.schemas.commands import Define, Refuse, Requested
+from forebay.schemas.commands import Define, Refuse, Requested, Terminate
 from forebay.schemas.decide import decide
 from forebay.schemas.errors import UnavailableError
 from forebay.schemas.events import DatasetDefined
 from forebay.schemas.execution import Execution
+from forebay.streams.faults import failure_of
 from forebay.streams.owning.chunks import LiveChunks
-from forebay.streams.owning.faults import failure_of
+from forebay.streams.owning.job_run import JobRun
 from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.run import Run
 from forebay.streams.owning.turns import Turns
@@ -36,7 +37,7 @@ class DatasetOwner:
         self._may_be_answered = may_be_answered
         self._turns = Turns()
         self._commands: deque[tuple[int, Requested]] = deque()
-        self._runs: dict[str, tuple[Run, asyncio.Task[None]]] = {}
+        self._runs: dict[str, tuple[Run | JobRun, asyncio.Task[None]]] = {}
 
     @property
     def first_unanswered(self) -> int | None:
@@ -50,6 +51,11 @@ class DatasetOwner:
         self._commands.append((offset, command))
         if len(self._commands) == 1:
             self._tasks.spawn(self._answer_all())
+        elif isinstance(command, Terminate) and any(
+            isinstance(c, Define) for _, c in self._commands
+        ):
+            # The definition waits for the very load that is to stop. In its turn this is a repeat.
+            self._tasks.spawn(self._answer(None, command))
 
     def follow(self, execution: Execution, *, after_crash: bool = False) -> None:
         """Bring the execution's run in line with what has been decided."""
@@ -59,21 +65,28 @@ class DatasetOwner:
             return
         if execution.id not in self._runs:
             self._start(execution, after_crash)
-        if content := execution.upload.content:
-            self._runs[execution.id][0].upload_completed(content)
+        run = self._runs[execution.id][0]
+        if isinstance(run, Run) and execution.content:
+            run.upload_completed(execution.content)
 
     def _start(self, execution: Execution, after_crash: bool) -> None:
-        place = (self._resources.log.topics.chunks, self._ledger.partition)
-        inbox = self._live.claim(execution.upload.id, place)
-        run = Run(self._resources, self._ledger, self._turns, inbox, execution, after_crash)
-        task, watcher = self._tasks.spawn(run.run()), self._tasks.spawn(run.watch_sender())
+        shared = (self._resources, self._ledger, self._turns)
+        run: Run | JobRun
+        if (upload := execution.upload) is None:
+            run, watcher = JobRun(*shared, execution, after_crash), None
+        else:
+            place = (self._resources.log.topics.chunks, self._ledger.partition)
+            run = Run(*shared, self._live.claim(upload.id, place), execution, after_crash)
+            watcher = self._tasks.spawn(run.watch_sender())
+        task = self._tasks.spawn(run.run())
         self._runs[execution.id] = run, task
 
         def clean_up(_: object) -> None:
-            watcher.cancel()
             self._turns.leave(run)
-            self._live.discard(execution.upload.id)
             del self._runs[execution.id]
+            if upload and watcher:
+                watcher.cancel()
+                self._live.discard(upload.id)
 
         task.add_done_callback(clean_up)
 
@@ -87,25 +100,29 @@ class DatasetOwner:
                 await self._answer(offset, command)
             self._commands.popleft()
 
-    async def _answer(self, offset: int, command: Requested) -> None:
+    async def _answer(self, offset: int | None, command: Requested) -> None:
         if isinstance(command, Define):
             await self._define(offset, command)
         elif execution := (await self._ledger.decide(command, offset)).execution:
             # The run that made it wait may still be tidying up.
             run, task = self._runs.get(execution.id, (None, None))
-            if run and task and run.approval != execution.approval:
+            if isinstance(run, Run) and task and run.approval != execution.approval:
                 task.cancel()
                 await asyncio.wait([task])
             self.follow(execution)
 
-    async def _define(self, offset: int, command: Define) -> None:
+    async def _define(self, offset: int | None, command: Define) -> None:
         try:
             await self._turns.wait(command.id)
             dataset = await self._ledger.dataset(command.dataset)
             check_definition(command.definition)
+            (await self._ledger.outset(command.dataset)).check_table()
             async with self._ledger.transaction() as connection:
                 for event in decide(dataset, None, command):
-                    if isinstance(event, DatasetDefined):
+                    # After a drop, it is the next load that makes the table.
+                    if isinstance(event, DatasetDefined) and (
+                        dataset.has_table or not dataset.definition
+                    ):
                         settings = self._resources.settings
                         await tables.fit_table(connection, dataset, event.definition, settings)
                 await self._ledger.decide_within(connection, command, offset)

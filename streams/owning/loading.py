@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from forebay.projections import precedents
 from forebay.projections.database import Connection
 from forebay.projections.ledger import Ledger
+from forebay.projections.staging import Stage
+from forebay.projections.timeline import Timeline
 from forebay.projections.writing import Write
 from forebay.schemas import admission
 from forebay.schemas.columns import Array
@@ -16,13 +18,19 @@ from forebay.schemas.commands import (
     Conclude,
     Findings,
     MarkDuplicate,
-    MarkReplaced,
+    MarkRefolded,
+    MarkRolledBack,
     Revise,
 )
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.execution import Execution
-from forebay.schemas.settings import Settings
+from forebay.schemas.definition import Definition
+from forebay.schemas.execution import Execution, Rows
+from forebay.schemas.redefining import with_fields
 from forebay.streams.owning.attempt import Attempt, Output
+from forebay.streams.owning.placing import Placement, placement_of
+from forebay.streams.owning.resources import Resources
+from forebay.streams.refolding.refold import Refold
+from forebay.streams.refolding.stored_loads import StoredLoads
 from forebay.streams.validation.sketch import Sketch
 from forebay.streams.validation.validator import Validator
 
@@ -34,46 +42,51 @@ class _NotToCommitError(Exception):
 
 class Load:
     def __init__(
-        self, ledger: Ledger, settings: Settings, dataset: Dataset, execution: Execution
+        self, resources: Resources, ledger: Ledger, dataset: Dataset, execution: Execution
     ) -> None:
+        self._resources = resources
         self._ledger = ledger
-        self._settings = settings
-        self._dataset = dataset
         self._execution = execution
+        self._mode = execution.mode or "append"
         self._names: dict[str, Any] = {"dataset": dataset.name, "execution": execution.id}
-        self._replaced: Execution | None = None
-        self.thresholds = admission.thresholds_of(settings, dataset, execution.request)
+        self._placement = Placement()
+        # As the file meets it.
+        self.dataset = dataset
+        self.thresholds = admission.thresholds_of(resources.settings, dataset, execution.request)
 
     async def admit(self) -> bool:
         """Before any row is read. False if the file only repeats another, which ends it."""
-        execution = self._execution
-        if execution.upload.content:
+        request, duplicate = self._execution.request, None
+        if self._execution.content:
             async with self._ledger.connection() as connection:
+                # A retry of a replacement is a duplicate. A rerun that replaces a load never is.
                 duplicate = await self._duplicate(connection)
-            if duplicate:
-                await self._ledger.decide(duplicate)
-                return False
-        admission.check_mode(self._dataset, execution.mode)
-        if replaces := execution.request.replaces:
-            self._replaced = await self._ledger.execution(self._dataset.name, replaces)
-            admission.check_replacement(self._dataset, execution.mode, self._replaced)
+                if request.rerun_of or (request.replaces and not duplicate):
+                    await self._take_place(Timeline(connection, self.dataset.name))
+        if duplicate and not self._placement.replaced:
+            await self._ledger.decide(duplicate)
+            return False
+        admission.check_mode(self.dataset, self._mode)
         return True
+
+    async def _take_place(self, timeline: Timeline) -> None:
+        dataset, request = self.dataset, self._execution.request
+        number, replaced = self._placement = await placement_of(timeline, dataset, self._execution)
+        if not (number and replaced) or dataset.declared:
+            return
+        # Types that came from misreading a dataset's only file must not outlast it.
+        if (request.read, request.infer) != (
+            replaced.request.read,
+            replaced.request.infer,
+        ) and not (
+            await timeline.any_between(dataset.drop_load + 1, number)
+            or await timeline.any_between(number + 1)
+        ):
+            self.dataset = replace(dataset, has_rows=False, first_format=None)
 
     @property
     def number(self) -> int:
-        """A replacement takes the place of the load that it corrects."""
-        return self._replaced_number or self._dataset.loads + 1
-
-    @property
-    def _replaced_number(self) -> int | None:
-        return self._replaced.load_number if self._replaced else None
-
-    @property
-    def may_be_resent(self) -> bool:
-        """With a key, a resent row is a reject. Without one it would be doubled in silence."""
-        definition, execution = self._dataset.definition, self._execution
-        keyed = definition is not None and bool(definition.schema.key)
-        return execution.mode != "upsert" and bool(execution.filename) and not keyed
+        return self._placement.number or self.dataset.loads + 1
 
     async def run(
         self,
@@ -90,22 +103,30 @@ class Load:
                 yield output.encoded
                 output = await following()
 
+        definition = with_fields(self.dataset.definition, first.fields)
         try:
-            async with self._ledger.transaction() as connection:
-                write = Write(
-                    connection, self._dataset, self._execution.mode, self._replaced_number
-                )
-                await write.receive(first.fields, rows(first), stage=stage)
+            async with (
+                self._ledger.transaction() as connection,
+                StoredLoads(self._resources.means, Stage(connection), self.dataset) as loads,
+            ):
+                write, refold = await self._begin(loads, definition, validator)
+                drafted = refold is not None and refold.is_drafted
+                await write.receive(first.fields, rows(first), stage=stage or drafted)
+                async for piece in write.fill_defaults(validator.present, self.dataset.table):
+                    await attempt.publish_defaults(piece)
                 findings = await attempt.conclude()
-                if self._execution.upload.content is None:  # so `admit` could not tell
+                if self._execution.content is None:  # so `admit` could not tell
                     self._execution = await self._ledger.current(connection, self._execution)
                     if duplicate := await self._duplicate(connection):
                         raise _NotToCommitError(duplicate)
                 self._check_counts(findings)
                 limit = (self.thresholds.max_rejects or 0) - findings.rows.rejected
-                written = await write.finish(
-                    validator.definition, validator.present, self._settings, limit
-                )
+                await write.conform(limit)
+                written, changed = await write.finish(validator.present, limit), Rows()
+                if refold:
+                    changed = written if not drafted else Rows()
+                    written += Rows(deleted=await refold.displaced())
+                    changed += await refold.finish(limit)
                 conclusion = Conclude(
                     **self._names,
                     findings=findings,
@@ -113,10 +134,44 @@ class Load:
                     rows=findings.rows + written,
                     thresholds=self.thresholds,
                     resembles=await self._resembles(connection, attempt.sketch),
+                    replaces=replaced.id if (replaced := self._placement.replaced) else None,
                 )
-                return await self._commit(connection, conclusion, validator, attempt.sketch)
+                await self._make_way(connection, changed)
+                return await self._commit(connection, conclusion, definition, attempt.sketch)
         except _NotToCommitError as refusal:
             return (await self._ledger.decide(refusal.verdict)).execution or self._execution
+
+    async def _begin(
+        self, loads: StoredLoads, definition: Definition, validator: Validator
+    ) -> tuple[Write, Refold | None]:
+        dataset, (number, replaced) = self.dataset, self._placement
+        if number is None:
+            settings, execution_id = self._resources.settings, self._execution.id
+            return Write(loads.stage, settings, dataset, definition, self._mode, execution_id), None
+        if number < dataset.base_load:
+            validator.warnings.append(
+                f"It takes the place of load {number}, so the overwrite that is load "
+                f"{dataset.base_load} hides its rows."
+            )
+        refold = Refold(loads, dataset, definition)
+        return await refold.make_room(
+            replace(self._execution, load_number=number), replaced
+        ), refold
+
+    async def _make_way(self, connection: Connection, changed: Rows) -> None:
+        number, replaced = self._placement
+        request, name = self._execution.request, self.dataset.name
+        if replaced:
+            by = request.rerun_by or request.sender
+            mark = MarkRolledBack(
+                dataset=name, execution=replaced.id, by=by, replaced_by=self._execution.id
+            )
+            await self._ledger.decide_within(connection, mark)
+        if number or replaced:
+            standing = await Timeline(connection, name).standing()
+            await self._ledger.decide_within(
+                connection, MarkRefolded(**self._names, standing=standing, rows=changed)
+            )
 
     def _check_counts(self, findings: Findings) -> None:
         assert findings.reading is not None
@@ -128,7 +183,7 @@ class Load:
 
     async def _duplicate(self, connection: Connection) -> MarkDuplicate | None:
         earlier = await precedents.earlier_like(connection, self._execution)
-        original = admission.original_of(self._dataset, self._execution, earlier)
+        original = admission.original_of(self.dataset, self._execution, earlier)
         return MarkDuplicate(**self._names, original=original.id) if original else None
 
     async def _resembles(self, connection: Connection, sketch: Sketch | None) -> str | None:
@@ -137,11 +192,11 @@ class Load:
             sketch is None
             or execution.mode != "append"
             or execution.request.force
-            or self._replaced
+            or self._placement != Placement()
         ):
             return None
         for other, stored in await precedents.sketches_of_namesakes(
-            connection, self._dataset, execution
+            connection, self.dataset, execution
         ):
             if sketch.mostly_repeats(Sketch(stored)):
                 return other
@@ -151,21 +206,14 @@ class Load:
         self,
         connection: Connection,
         conclusion: Conclude,
-        validator: Validator,
+        definition: Definition,
         sketch: Sketch | None,
     ) -> Execution:
         ledger = self._ledger
         if sketch is not None:
             await precedents.keep_sketch(connection, self._execution, self.number, bytes(sketch))
-        if validator.definition != self._dataset.definition:
-            await ledger.decide_within(
-                connection, Revise(**self._names, definition=validator.definition)
-            )
-        if self._replaced:
-            replaced = MarkReplaced(
-                dataset=self._dataset.name, execution=self._replaced.id, by=self._execution.id
-            )
-            await ledger.decide_within(connection, replaced)
+        if definition != self.dataset.definition:
+            await ledger.decide_within(connection, Revise(**self._names, definition=definition))
         execution = (await ledger.decide_within(connection, conclusion)).execution
         if execution is None or execution.status != "loaded":
             raise _NotToCommitError(replace(conclusion, written=False))

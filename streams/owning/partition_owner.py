@@ -1,13 +1,13 @@
 """Owns the datasets of one partition, and relays their events from the outbox to the log."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
-from forebay.projections.ledger import Claim, Ledger
-from forebay.schemas.errors import ForebayError, UnavailableError
-from forebay.schemas.events import decode_fact
+from forebay.projections.ledger import Claim, Ledger, Outgoing
+from forebay.schemas.errors import UnavailableError
 from forebay.schemas.execution import Execution
-from forebay.streams.log.reader import LogReader
+from forebay.schemas.settings import MIB
 from forebay.streams.log.records import Record, decode_command, decoded
 from forebay.streams.owning.chunks import LiveChunks
 from forebay.streams.owning.dataset_owner import DatasetOwner
@@ -29,19 +29,7 @@ class PartitionOwner:
         # Only commands that were there before this owner can have been answered by another.
         self._inherited_below = 0
         self.next_command = claim.commands_offset
-        self.ledger = Ledger(resources.database, number, claim.epoch, self._answered_below)
-
-    async def check_against_log(self, reader: LogReader, events_end: int) -> None:
-        """Never decide on a database that is older than the log, such as a restored backup."""
-        place = (self._resources.log.topics.events, self.ledger.partition)
-        async for record in reader.records(place, self._claim.events_offset, events_end):
-            for fact in decoded([record], decode_fact):
-                if fact.sequence > (await self.ledger.dataset(fact.dataset)).sequence:
-                    raise ForebayError(
-                        "database_behind_log",
-                        f"The log has events of {fact.dataset} that this database has never seen. "
-                        "It is an old backup, or belongs to other topics.",
-                    )
+        self.ledger = Ledger(resources.database, number, claim, self._answered_below)
 
     def start(self, running: Iterable[Execution], commands_end: int) -> None:
         self._inherited_below = commands_end
@@ -49,7 +37,7 @@ class PartitionOwner:
         self._tasks.spawn(self._keep_house())
         died = self._claim.former_owner not in (None, self._resources.process_id)
         for execution in sorted(running, key=lambda e: e.uploaded_at or e.started_at):
-            was_running = died and execution.attempt > 0
+            was_running = died and (execution.attempt > 0 or execution.job is not None)
             self._dataset(execution.dataset).follow(execution, after_crash=was_running)
 
     def receive(self, record: Record) -> None:
@@ -82,9 +70,11 @@ class PartitionOwner:
         while True:
             self.ledger.has_outgoing.clear()
             if outgoing := await self.ledger.outgoing():
-                receipts = [await log.event(each.dataset, each.event) for each in outgoing]
-                offsets = [await receipt.offset() for receipt in receipts]
-                await self.ledger.relayed(outgoing, offsets[-1] + 1)
+                for batch in _whole_decisions(outgoing):
+                    events = [(each.dataset, each.event) for each in batch]
+                    await self.ledger.relayed(
+                        batch, await log.events(self.ledger.partition, events)
+                    )
             else:
                 await self.ledger.has_outgoing.wait()
 
@@ -94,3 +84,15 @@ class PartitionOwner:
             self._live.discard_unclaimed()
             self._datasets = {name: each for name, each in self._datasets.items() if not each.idle}
             await asyncio.sleep(_BEAT_SECONDS)
+
+
+def _whole_decisions(outgoing: Sequence[Outgoing]) -> Iterator[list[Outgoing]]:
+    """Batches that never part one transaction's events, or a replay could find half of them."""
+    batch: list[Outgoing] = []
+    for _, group in groupby(outgoing, lambda each: each.decision):
+        decision = list(group)
+        if batch and sum(len(each.event) for each in (*batch, *decision)) > MIB:
+            yield batch
+            batch = []
+        batch += decision
+    yield batch

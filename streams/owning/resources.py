@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from forebay.projections.database import Database
 from forebay.schemas.settings import Settings
 from forebay.streams.log.writer import LogWriter
+from forebay.streams.refolding.stored_loads import Means
 
 # How many executions run at once. Unfinished uploads have places of their own, so that slow
 # senders can never keep a complete file waiting.
 COMPLETE_AT_ONCE = 8
 UNFINISHED_AT_ONCE = 8
 AT_ONCE = COMPLETE_AT_ONCE + UNFINISHED_AT_ONCE
+# A file that takes an earlier place has other loads read beside it.
+THREADS = AT_ONCE + COMPLETE_AT_ONCE
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,7 @@ class Resources:
     )
     # After a crash, the files that were in progress run one by one, to show which one caused it.
     suspects: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def means(self) -> Means:
+        return Means(self.settings, self.log.topics, self.threads)

@@ -11,20 +11,22 @@ from msgspec.structs import replace
 
 from forebay.projections.ledger import Ledger
 from forebay.projections.refused_rows import RowsRefusedError
+from forebay.schemas.admission import may_be_resent
 from forebay.schemas.commands import AbandonUpload, BeginAttempt, Fail
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import (
+    SEE_HISTORY,
     AcquisitionError,
     Failure,
     LoadError,
     UnavailableError,
 )
 from forebay.schemas.execution import Content, Execution, Step
+from forebay.streams.faults import failure_of
 from forebay.streams.log.secrets import archive_passwords
 from forebay.streams.log.uploading import BROKEN_OFF
 from forebay.streams.owning.attempt import Attempt, Output
 from forebay.streams.owning.chunks import Inbox
-from forebay.streams.owning.faults import failure_of
 from forebay.streams.owning.loading import Load
 from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.turns import Turns
@@ -41,7 +43,6 @@ SILENCE_SECONDS = 20
 MAX_REFUSALS = 10
 
 _STEPS: dict[type, Step] = {AcquisitionError: "acquisition", LoadError: "load"}
-_SEE_HISTORY = "The execution's history has the details, which may quote the file."
 
 
 class _StopLoadingError(Exception):
@@ -65,6 +66,8 @@ class Run:
         self.approval = execution.approval
         self._names: dict[str, Any] = {"dataset": execution.dataset, "execution": execution.id}
         self._after_crash = after_crash
+        # Making room for a replacement is too much work to begin on an unfinished upload.
+        self._may_start_early = not (after_crash or execution.request.replaces)
         self._uploaded = asyncio.Event()
         self._validator: Validator | None = None
         self._refusals = 0
@@ -78,7 +81,7 @@ class Run:
 
     async def run(self) -> None:
         resources = self._resources
-        if not (self._uploaded.is_set() or self._after_crash or resources.unfinished.locked()):
+        if self._may_start_early and not (self._uploaded.is_set() or resources.unfinished.locked()):
             async with resources.unfinished:
                 if self._turns.idle:
                     self._turns.join(self)
@@ -103,17 +106,25 @@ class Run:
     async def _attempt(self) -> bool:
         """One pass. Returns whether the execution has ended."""
         loading = self._turns.holds(self)
-        begin = BeginAttempt(**self._names, loading=loading, after_crash=self._after_crash)
+        outset = await self._ledger.outset(self._names["dataset"], self._names["execution"])
+        begin = BeginAttempt(
+            **self._names,
+            loading=loading,
+            after_crash=self._after_crash,
+            results_from=outset.results_from,
+            last_logged=outset.last_logged,
+        )
         dataset, execution = await self._ledger.decide(begin)
         self._after_crash = False
         if execution is None or execution.status != "running":
             return True
         self._logger = self._logger.bind(attempt=execution.attempt)
-        load, attempt = Load(self._ledger, self._resources.settings, dataset, execution), None
+        load, attempt = Load(self._resources, self._ledger, dataset, execution), None
         try:
+            outset.check_table()
             if not await load.admit():
                 return True
-            validator = self._validator_for(dataset, execution)
+            validator = self._validator_for(load.dataset, execution)
             async with await self._begin(load, dataset, execution, validator, loading) as attempt:
                 with suppress(_StopLoadingError):
                     if loading:
@@ -147,6 +158,7 @@ class Run:
         validator: Validator,
         loading: bool,
     ) -> Attempt:
+        assert execution.upload is not None
         topics = self._resources.log.topics
         passwords = await archive_passwords(topics, self._resources.settings, dataset)
         return Attempt(
@@ -157,7 +169,7 @@ class Run:
             passwords,
             load.thresholds,
             load.number if loading else None,
-            sketched=load.may_be_resent,
+            sketched=may_be_resent(dataset, execution),
         )
 
     def _step_aside(self) -> None:
@@ -222,5 +234,5 @@ class Run:
         findings = None
         if attempt:  # from then on, a message may quote the file, which no event may
             findings = await attempt.conclude(failure.message)
-            failure = Failure(failure.code, _SEE_HISTORY)
+            failure = Failure(failure.code, SEE_HISTORY)
         await self._ledger.decide(Fail(**self._names, step=step, error=failure, findings=findings))

@@ -1,6 +1,6 @@
 """What a reader is told, and what it reports beside rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -30,12 +30,20 @@ class Context:
     # To try on an encrypted archive, in order. They must reach no message and no log.
     passwords: tuple[str, ...] = field(default=(), repr=False)
 
+    # How each member was read when the file loaded. Given, it takes the place of detection.
+    recorded: Mapping[str | None, ReadOptions] = field(default_factory=dict)
+
     warnings: list[str] = field(default_factory=list)
     trailer_rows: int | None = None
     # The archive member being read, and where it starts: lines and offsets run on across members.
     member: str | None = None
     line: int = 1
     offset: int = 0
+    first_line: int = 1
+
+    @property
+    def known(self) -> ReadOptions | None:
+        return self.recorded.get(self.member)
 
     def warn(self, message: str) -> None:
         add_warning(self.warnings, f"{self.member}: {message}" if self.member else message)

@@ -104,7 +104,8 @@ class _Reader:
         short = sum(rows for count, rows in counts.items() if 1 < count < width)
         long = len(table.rows) - counts.total()
         habitual = short > 1 and 3 * short >= len(table.rows) and short > 4 * long
-        self.ragged = habitual if context.options.ragged is None else context.options.ragged
+        given = (context.known or context.options).ragged
+        self.ragged = habitual if given is None else given
         self._reported = False
         self._fewest = 1 if self.ragged else width
 

@@ -38,6 +38,7 @@ def read_upload(pieces: Iterable[bytes], context: Context) -> Generator[Batch]:
     not_data: NotDataError | None = None
     found = False
     for stream in members(ByteStream(pieces), context):
+        context.first_line = context.line
         try:
             yield from _read_file(stream, context)
             found = True
@@ -51,7 +52,7 @@ def read_upload(pieces: Iterable[bytes], context: Context) -> Generator[Batch]:
 
 
 def _read_file(stream: ByteStream, context: Context) -> Iterator[Batch]:
-    head, declared = stream.peek(8), context.options.format
+    head, declared = stream.peek(8), (context.known or context.options).format
     is_parquet = declared == "parquet" or (not declared and _PARQUET.match(head))
     if is_parquet or declared == "xlsx" or (not declared and head.startswith(_WORKBOOK)):
         with spool(stream) as file:
@@ -70,6 +71,11 @@ def _read_text(text: Text, context: Context) -> Iterator[Batch]:
     sample, final = text.lines_sample(SAMPLE_BYTES)
 
     remarks = b"".join(_REMARKS.findall(sample, 0, SAMPLE_BYTES)[:1])
+    known = context.known
+    if known and known.format == "delimited":
+        marks = (known.delimiter or "", known.quote or "", known.escape or "")
+        return read_delimited(text, Dialect(*marks, bool(known.skip_space)), context)
+    options = known or options
     kind = options.format or ("fixed" if options.spans else None)
     if kind is None and options.delimiter is None:
         kind = json_format(sample[len(remarks) :])

@@ -1,6 +1,7 @@
 """Where the table lies in a grid of cells: under which titles, and with or without a header."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -64,7 +65,11 @@ def find_table(
 ) -> Table:
     """`rows` is a sample from the top of the file, with at least one that is not blank."""
     grid = _Grid(rows)
-    top, has_header = grid.find_top(context)
+    if known := context.known:
+        top = bisect_left(lines, context.first_line + (known.skip_lines or 0))
+        has_header = bool(known.header)
+    else:
+        top, has_header = grid.find_top(context)
     for row, line in zip(rows[:top], lines, strict=False):
         if filled(row):
             context.warn(f"Line {line:,} is above the table and was not loaded: {quoted(row)}")

@@ -88,7 +88,7 @@ class Text:
         self.at_end = False
 
         head = stream.peek(SAMPLE_BYTES)
-        if encoding := context.options.encoding or detect_encoding(head):
+        if encoding := (context.known or context.options).encoding or detect_encoding(head):
             self._settle(_with_byte_order(encoding, head))
         self.fill(len(codecs.BOM_UTF8))
         if self.data.startswith(codecs.BOM_UTF8):

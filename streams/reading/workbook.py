@@ -71,7 +71,7 @@ def _check_size(file: IO[bytes], context: Context) -> None:
 def _choose_sheet(workbook: calamine.CalamineWorkbook, context: Context) -> calamine.CalamineSheet:
     sheets = [s for s in workbook.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    if (wanted := context.options.sheet) is not None:
+    if (wanted := (context.known or context.options).sheet) is not None:
         candidates = [name for name in names if name.casefold() == wanted.casefold()]
         if not candidates:
             listed = ", ".join(map(excerpt, names[:20]))

@@ -6,12 +6,33 @@ from msgspec.structs import replace
 
 from forebay.schemas.columns import keep_only, present_in, to_mask
 from forebay.schemas.options import DecimalMark, ReadOptions
-from forebay.schemas.table_schema import Field, values_of
+from forebay.schemas.table_schema import Field, Schema, values_of
+from forebay.streams.reading.batch import Batch
+from forebay.streams.validation.family import Cues
 
 # Table Schema's own, for a field that lists only the one kind.
 _TRUE, _FALSE = ("true", "True", "TRUE", "1"), ("false", "False", "FALSE", "0")
 # No family reads this.
 _UNREADABLE = "?"
+
+
+class Spelling:
+    def __init__(self, schema: Schema | None, options: ReadOptions) -> None:
+        self._markers = schema.missing_values if schema else None
+        self._options = options
+
+    def missing_values(self, field: Field) -> list[str] | None:
+        markers = self._markers if field.missing_values is None else field.missing_values
+        return None if markers is None else values_of(markers)
+
+    def text_of(self, field: Field, batch: Batch, position: int | None) -> tuple[pa.Array, Cues]:
+        """What the field's family reads. `position` is the file's column, if it has one for it."""
+        options = options_for(field, self._options)
+        cues = Cues(options, "likely" if batch.point_likely else "unknown", field.pattern)
+        if position is None:
+            return pa.nulls(len(batch), pa.string()), cues
+        text = _respelled(batch.columns[position], field, self.missing_values(field))
+        return text, cues._replace(point="certain") if position in batch.native else cues
 
 
 def options_for(field: Field, options: ReadOptions) -> ReadOptions:
@@ -22,7 +43,7 @@ def options_for(field: Field, options: ReadOptions) -> ReadOptions:
     return replace(options, decimal=mark) if mark else options
 
 
-def respelled(text: pa.Array, field: Field, missing: list[str] | None) -> pa.Array:
+def _respelled(text: pa.Array, field: Field, missing: list[str] | None) -> pa.Array:
     """`missing` is the field's `missingValues`, if it or its schema has them."""
     if missing is not None:
         if "" not in missing:
@@ -44,7 +65,3 @@ def respelled(text: pa.Array, field: Field, missing: list[str] | None) -> pa.Arr
         text = pc.replace_substring(text, ".", "" if field.group_char == "." else _UNREADABLE)
         text = pc.replace_substring(text, field.decimal_char, ".")
     return text
-
-
-def missing_values(field: Field, of_schema: list[str] | None) -> list[str] | None:
-    return of_schema if field.missing_values is None else values_of(field.missing_values)

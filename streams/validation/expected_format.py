@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from forebay.schemas.dataset import Dataset
+from forebay.schemas.definition import Definition
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.context import excerpt
@@ -18,14 +19,19 @@ _KNOWN_EXTENSION = re.compile(
 )
 
 
+def pinned_by(definition: Definition | None) -> ReadOptions:
+    if definition is None:
+        return ReadOptions()
+    # What is locked is detected, so that a refusal can say what the file is.
+    return replace(definition.read, **dict.fromkeys(_COMPARED if definition.lock_format else ()))
+
+
 class ExpectedFormat:
     def __init__(self, dataset: Dataset) -> None:
         definition = dataset.definition
-        self.pinned = definition.read if definition else ReadOptions()
-        self.usual = self.pinned.over(dataset.first_format or ReadOptions())
+        declared = definition.read if definition else ReadOptions()
+        self.usual = declared.over(dataset.first_format or ReadOptions())
         self._locked = bool(definition and definition.lock_format)
-        if self._locked:  # detect them, so that a refusal can say what the file is
-            self.pinned = replace(self.pinned, **dict.fromkeys(_COMPARED))
 
     def compare(self, found: ReadOptions, warn: Callable[[str], None]) -> None:
         pairs = ((name, getattr(found, name), getattr(self.usual, name)) for name in _COMPARED)

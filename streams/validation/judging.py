@@ -14,6 +14,7 @@ from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import Refused, Reject
 from forebay.streams.reading.batch import Batch
 from forebay.streams.validation.family import Fault
+from forebay.streams.validation.matching import SPARSE_FORMATS
 from forebay.streams.validation.rejects import FieldFault, Rejects
 from forebay.streams.validation.row_checks import RowChecks
 
@@ -27,7 +28,7 @@ class Typed:
     faults: list[Fault]
     # The file's column, if it has one for the field.
     column: int | None
-    # The file leaves the field as it is in the table, so it may lack a value.
+    # The file leaves the field as it is in the table, or to its default, so it may lack a value.
     untouched: bool = False
 
 
@@ -40,6 +41,11 @@ class Judged:
     lines: Array
     rejects: Iterable[Reject]
     rows: Rows
+
+
+def leaves_absent(batch: Batch, upsert: bool) -> bool:
+    """Whether a field that the batch has no column for stays as it is in the table."""
+    return upsert and batch.source.read.format not in SPARSE_FORMATS
 
 
 class Judge:
@@ -90,7 +96,7 @@ class Judge:
 
     def _own_faults(self, typed: Typed) -> Iterator[Fault]:
         field, values = typed.field, typed.values
-        required = (field.constraints.required and not typed.untouched) or field.name in self._key
+        required = (field.constraints.required or field.name in self._key) and not typed.untouched
         if required and values.null_count:
             empty = ~np.logical_or.reduce([present_in(values), *(f.rows for f in typed.faults)])
             yield Fault(empty, "required", "is not allowed: the field is required")

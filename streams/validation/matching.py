@@ -1,6 +1,6 @@
 """Keeps track of which field each of a file's columns goes to, under the dataset's policy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ class Matching:
         fields: Sequence[Field],
         definition: Definition | None,
         mode: Mode,
+        defaulted: Collection[str],
         warn: Callable[[str], None],
     ) -> None:
         """Without a definition, the first file's columns become the fields."""
@@ -31,6 +32,7 @@ class Matching:
         self._policy = definition.column_policy if definition else ColumnPolicy()
         self._key = definition.schema.key if definition else ()
         self._upsert = mode == "upsert"
+        self._defaulted = defaulted
         self._warn = warn
         self._last: tuple[object, list[int | None]] | None = None
         self.sources: dict[str | None, Source] = {}
@@ -68,7 +70,11 @@ class Matching:
         unknown = [position for position, index in enumerate(found) if index is None]
         absent = [] if sparse else [f.name for n, f in enumerate(fields) if n not in set(found)]
         may_lack = self._upsert or self._policy.missing == "null"
-        missing = [name for name in absent if not may_lack or name in self._key]
+        missing = [
+            name
+            for name in absent
+            if name not in self._defaulted and (not may_lack or name in self._key)
+        ]
         unknown_names = [header[position] or "" for position in unknown]
         nothing_matched = bool(unknown) and len(unknown) == width and not (founding or sparse)
         refused = [] if founding or self._policy.unknown in ("add", "ignore") else unknown_names
@@ -83,9 +89,11 @@ class Matching:
                 found[position] = len(fields)
                 fields.append(new_field(header[position], position, fields))
         names = {fields[index].name for index in found if index is not None}
-        if self._upsert and self.sources and not sparse and names != self.present:
+        differing = names ^ self.present if self.sources and not sparse else set()
+        if differing if self._upsert else differing.intersection(self._defaulted):
             raise FileError(
-                "columns_differ", "In an upsert, an archive's files need the same columns."
+                "columns_differ",
+                f"The archive's files must all have, or all lack, {listed(sorted(differing))}.",
             )
         self.present |= names
         return found

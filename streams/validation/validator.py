@@ -15,25 +15,25 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from forebay.schemas.admission import mode_of
+from forebay.schemas.admission import defaulted_of, mode_of
 from forebay.schemas.columns import present_in
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.definition import Definition
 from forebay.schemas.errors import FileError, NotDataError
 from forebay.schemas.execution import Reading, Request
 from forebay.schemas.settings import MIB, Settings
-from forebay.schemas.table_schema import Field, Schema, values_of
+from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import Heading, Refused
 from forebay.streams.reading.batch import Batch, first_rows
 from forebay.streams.reading.context import Context, add_warning
 from forebay.streams.reading.formats import read_upload
-from forebay.streams.validation.declared_spelling import missing_values, options_for, respelled
-from forebay.streams.validation.expected_format import ExpectedFormat, extension_warning
+from forebay.streams.validation.declared_spelling import Spelling
+from forebay.streams.validation.digest import Digest
+from forebay.streams.validation.expected_format import ExpectedFormat, extension_warning, pinned_by
 from forebay.streams.validation.family import Cues, Family, Fault
 from forebay.streams.validation.file_survey import FileSurvey
 from forebay.streams.validation.headers import recogniser
-from forebay.streams.validation.judging import Judge, Judged, Typed
-from forebay.streams.validation.matching import SPARSE_FORMATS, Matching
+from forebay.streams.validation.judging import Judge, Judged, Typed, leaves_absent
+from forebay.streams.validation.matching import Matching
 from forebay.streams.validation.rejects import MAX_RECORD
 from forebay.streams.validation.survey import (
     FAMILIES,
@@ -61,13 +61,13 @@ class Validator:
         self._mode = mode_of(dataset, request)
         self._habits = dataset.habits_of(request.sender)
         self._expected = ExpectedFormat(dataset)
-        self._options = request.read.over(self._expected.pinned)
+        self._options = request.read.over(pinned_by(dataset.definition))
         # A header with no rows under it says nothing of the types, so the next file may.
-        self._definition = None if dataset.inferred and not dataset.has_rows else dataset.definition
+        self._definition = None if dataset.is_open else dataset.definition
         schema = self._definition.schema if self._definition else None
         self._declared = schema.fields if schema else ()
-        markers = schema.missing_values if schema else None
-        self._missing = None if markers is None else values_of(markers)
+        self._spelling = Spelling(schema, self._options)
+        self._defaulted = defaulted_of(dataset, self._mode)
         self._judge = Judge(dataset, request.label)
         # Whether a pass has seen the whole file, which makes the choices final.
         self.surveyed = False
@@ -85,18 +85,21 @@ class Validator:
 
     def begin_pass(self) -> None:
         if not self.surveyed:
-            settle_zone = not self._dataset.has_rows
+            settle_zone = not (self._dataset.has_rows or self._dataset.adoption)
             self._survey = FileSurvey(self._options, self._habits, settle_zone=settle_zone)
             fields = self._declared
         else:
             fields = tuple(self._matching.fields)
         self.stale = False
+        self._digest = Digest()
         self.warnings: list[str] = []
         self.reading: Reading | None = None
         # What the rows so far were judged by, for each member.
         self._choices: dict[str | None, list[Choice]] = {}
         self.headings: dict[str | None, Heading] = {}
-        self._matching: Matching = Matching(fields, self._definition, self._mode, self._warn)
+        self._matching: Matching = Matching(
+            fields, self._definition, self._mode, self._defaulted, self._warn
+        )
 
     def refuse(self, refusals: Sequence[Refused]) -> None:
         """Later passes reject these rows."""
@@ -167,12 +170,13 @@ class Validator:
         self.stale |= retyped or choices != self._choices.get(member, choices)
         self._choices[member] = choices
 
-        may_leave = self._mode == "upsert" and batch.source.read.format not in SPARSE_FORMATS
+        may_leave = leaves_absent(batch, self._mode == "upsert")
         typed = [
-            self._convert(choice, column, may_leave)
+            self._convert(choice, column, may_leave or choice.field.name in self._defaulted)
             for choice, column in zip(choices, seen, strict=True)
         ]
         judged = self._judge.judge(batch, typed, describe=not self.stale)
+        self._digest.add(judged.columns, judged.lines)
         if judged.rejects:
             kept = sum(len(h.text or "") for h in self.headings.values() if h.member != member)
             text = batch.heading if kept + len(batch.heading) <= MAX_RECORD else None
@@ -180,17 +184,7 @@ class Validator:
         return judged
 
     def _prepare(self, field: Field, batch: Batch, position: int | None) -> _Seen:
-        cues = Cues(
-            options_for(field, self._options),
-            "likely" if batch.point_likely else "unknown",
-            field.pattern,
-        )
-        if position is None:
-            return _Seen(None, pa.nulls(len(batch), pa.string()), cues, {})
-        text = respelled(batch.columns[position], field, missing_values(field, self._missing))
-        return _Seen(
-            position, text, cues._replace(point="certain") if position in batch.native else cues, {}
-        )
+        return _Seen(position, *self._spelling.text_of(field, batch, position), {})
 
     def _convert(self, choice: Choice, seen: _Seen, may_leave: bool) -> Typed:
         field, family = choice.field, FAMILIES[choice.field.type]
@@ -198,7 +192,7 @@ class Validator:
         values, faults = reading.convert(field, choice.style, self._dataset.inferred)
         faults = [fault for fault in faults if fault.rows.any()]
         # Declared missing values take the place of the usual ones.
-        declared = missing_values(field, self._missing) is not None and field.column_type != "text"
+        declared = self._spelling.missing_values(field) is not None and field.column_type != "text"
         if declared and values.null_count > seen.text.null_count:
             explained = np.logical_or.reduce([present_in(values), *(f.rows for f in faults)])
             why = f"is neither a {field.type} nor among its `missingValues`"
@@ -237,16 +231,9 @@ class Validator:
                 "The members' columns are too many to record. Send fewer at once.",
             )
         self.reading = Reading(
-            sources=tuple(sources), trailer_rows=trailer_rows, conventions=self._survey.conventions
+            sources=tuple(sources),
+            trailer_rows=trailer_rows,
+            conventions=self._survey.conventions,
+            known_fields=len(self._declared),
+            digest=str(self._digest),
         )
-
-    @property
-    def definition(self) -> Definition:
-        """The definition that the rows so far were judged by."""
-        fields, known = (
-            tuple(verdict.choice.field for verdict in self._survey.overall),
-            self._dataset.definition,
-        )
-        if known is None:
-            return Definition(schema=Schema(fields=fields))
-        return replace(known, schema=replace(known.schema, fields=fields))

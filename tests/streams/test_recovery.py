@@ -147,7 +147,6 @@ def test_a_worker_refuses_a_database_that_does_not_match_the_log(installation, d
 
     assert "has 2 partitions" in refusal(partitions=3)
     assert "belongs to the topics" in refusal(topic_prefix=f"{installation.name}_other")
-    assert "has never seen" in refusal(system_schema=f"{installation.name}_empty")
     server.sql(f"UPDATE {installation.name}.partitions SET commands_offset = 99")
     assert "emptied or replaced" in refusal()
     server.sql(f"INSERT INTO {installation.name}.migrations VALUES (999)")
@@ -176,3 +175,17 @@ def test_a_waiting_file_and_its_approval_outlast_a_crash(installation, dataset):
 
     server.latest(dataset, lambda each: each["status"] == "loaded")
     assert server.rows(dataset) == [(1,)]
+
+
+def test_workers_share_the_datasets_and_take_over_from_a_killed_one(installation, dataset):
+    server = installation.start(worker_name="")
+    installation.spawn("worker", worker_name="")
+    owners = f"SELECT count(DISTINCT owner) FROM {installation.name}.partitions"
+    eventually(lambda: server.sql(owners) == [(2,)])
+    names = [f"{dataset}_{number}" for number in range(6)]
+    for name in names:
+        server.load(name, "a\n1\n")
+
+    installation.kill(installation.worker)
+
+    assert [server.load(name, "a\n2\n")["load_number"] for name in names] == [2] * 6

@@ -1,10 +1,12 @@
 """`forebay serve` and `forebay worker` with topics and schemas of their own."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import httpx
 
@@ -13,9 +15,10 @@ from tests.support.waiting import eventually
 
 
 class Installation:
-    def __init__(self, stack, folder):
+    def __init__(self, stack, folder, show_log=True):
+        self._show_log = show_log
         self.name = name = f"t{uuid.uuid4().hex[:10]}"
-        self._folder = folder
+        self._stack, self._folder = stack, folder
         self._processes = []
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -42,13 +45,16 @@ class Installation:
             process.kill()
             process.wait()
         self.server.http.close()
-        print(self.log())  # pytest shows it if the test fails
+        if self._show_log:
+            print(self.log())  # pytest shows it if the test fails
 
-    def spawn(self, command, **settings):
+    def spawn(self, command, planted=None, **settings):
+        program = ["tests.support.planted", planted] if planted else ["forebay"]
         chosen = {f"FOREBAY_{name.upper()}": str(value) for name, value in settings.items()}
         with (self._folder / "service.log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "forebay", command],
+                [sys.executable, "-m", *program, command],
+                cwd=Path(__file__).parents[2],
                 env=self.environment | chosen,
                 stdout=log,
                 stderr=log,
@@ -74,6 +80,50 @@ class Installation:
         for process in processes or (self.api, self.worker):
             process.kill()
             process.wait()
+
+    def erase_database(self):
+        self.server.sql(f"DROP SCHEMA {self.name}, {self.name}_data CASCADE")
+
+    def replay(self, check=True):
+        call = [sys.executable, "-P", "-m", "forebay", "replay", "--json"]
+        done = subprocess.run(
+            call, env=self.environment, capture_output=True, text=True, check=False
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return json.loads(done.stdout) if done.stdout else done.stderr
+
+    def settled_history(self):
+        """All that the API tells of the past, once nothing is being erased."""
+        server = self.server
+
+        def executions():
+            found = [*server.pages("executions"), *server.pages("executions", hidden="true")]
+            return not any(each["erasure"] == "pending" for each in found) and [found]
+
+        [found] = eventually(executions, 120)
+        told = list(server.pages("datasets"))
+        for each in found:
+            told += [
+                each,
+                server.rejects(each),
+                server.http.get(f"/v1/executions/{each['id']}/log").text,
+            ]
+        return told
+
+    def back_up(self):
+        schemas = [f"--schema={name}" for name in (self.name, f"{self.name}_data")]
+        call = [self._stack.postgres_program("pg_dump"), self.server.dsn, *schemas]
+        return subprocess.run(call, check=True, stdout=subprocess.PIPE).stdout
+
+    def restore(self, backup):
+        """In one transaction, under whatever is running."""
+        script = f"DROP SCHEMA {self.name}, {self.name}_data CASCADE;\n".encode() + backup
+        call = [self._stack.postgres_program("psql"), self.server.dsn, "-Xq1", "-vON_ERROR_STOP=1"]
+        eventually(
+            lambda: (
+                not subprocess.run(call, input=script, capture_output=True, check=False).returncode
+            )
+        )
 
     def log(self):
         path = self._folder / "service.log"

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import msgspec
+import numpy as np
 
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.execution import Reading, Request, Rows
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.redefining import with_fields
 from forebay.schemas.settings import Settings
+from forebay.streams.validation.rereading import Rereading
 from forebay.streams.validation.validator import Validator
 
 
@@ -48,7 +51,13 @@ def declared(fields, schema=None, **rest):
         for name, field in fields.items()
     ]
     document = {"schema": {"fields": described, **(schema or {})}, **rest}
-    return Dataset(name="d", table="d", definition=msgspec.convert(document, Definition), version=1)
+    return Dataset(
+        name="d",
+        table="d",
+        definition=msgspec.convert(document, Definition),
+        version=1,
+        declared=True,
+    )
 
 
 def read(
@@ -65,7 +74,7 @@ def read(
         validator.begin_pass()
         batches = list(validator.judge_file(iter(pieces), passwords))
         assert not validator.stale
-    return Result(
+    result = Result(
         fields=batches[-1].fields,
         rows=[row for batch in batches for row in _rows(batch)],
         lines=[line for batch in batches for line in batch.lines.tolist()],
@@ -74,6 +83,20 @@ def read(
         warnings=validator.warnings,
         reading=validator.reading,
     )
+    _read_again(data, dataset, request, result, settings or Settings(), passwords)
+    return result
+
+
+def _read_again(data, dataset, request, result, settings, passwords):
+    """Whatever a test reads must come back the same from what its events would record."""
+    definition = with_fields(dataset and dataset.definition, result.fields)
+    reading = msgspec.json.decode(msgspec.json.encode(result.reading), type=Reading)
+    rejected = np.array([reject.line for reject in result.rejects], np.int64)
+    again = Rereading(definition, request.read, reading, rejected, upsert=False)
+    third = len(data) // 3
+    batches = again.batches(iter([data[:third], data[third:]]), settings, passwords)
+    assert [line for _, lines in batches for line in lines.tolist()] == result.lines
+    assert str(again.digest) == reading.digest
 
 
 def column_of(values, field=None, delimiter=";", **options):

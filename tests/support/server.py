@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import uuid
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -29,6 +30,13 @@ class Server:
     def get(self, path, **query):
         return self.http.get(f"/v1/{path}", params=query).raise_for_status().json()
 
+    def pages(self, path, **query):
+        page = self.get(path, limit=200, **query)
+        yield from page["items"]
+        while page["next"]:
+            page = self.get(path, limit=200, cursor=page["next"], **query)
+            yield from page["items"]
+
     def post(self, dataset, content, **query):
         return self.http.post(f"/v1/datasets/{dataset}/files", content=content, params=query)
 
@@ -36,6 +44,29 @@ class Server:
         response = self.post(dataset, content, **query)
         assert response.status_code == 200, response.text
         return response.json()
+
+    def act(self, execution, action, **query):
+        return self.http.post(f"/v1/executions/{execution['id']}/{action}", params=query)
+
+    def do(self, execution, action, **query):
+        response = self.act(execution, action, **query)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def job(self, dataset, action, **query):
+        return self.http.post(f"/v1/datasets/{dataset}/{action}", params=query)
+
+    def delete(self, execution, scope, **query):
+        return self.http.delete(
+            f"/v1/executions/{execution['id']}", params={"scope": scope, **query}
+        )
+
+    def drop(self, dataset):
+        return self.http.delete(f"/v1/datasets/{dataset}/table", params={"confirm": dataset})
+
+    def again(self, execution):
+        """As it stands now."""
+        return self.get(f"executions/{execution['id']}")
 
     def put(self, dataset, definition):
         return self.http.put(f"/v1/datasets/{dataset}", json=definition)
@@ -96,15 +127,28 @@ class Server:
     def records(self, topic):
         """Everything in a topic so far, through a client that is not Forebay's."""
         consumer = Consumer(
-            {**self.kafka, "group.id": uuid.uuid4().hex, "enable.auto.commit": False}
+            {
+                **self.kafka,
+                "group.id": uuid.uuid4().hex,
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "fetch.wait.max.ms": 10,
+            }
         )
         name = f"{self.prefix}.{topic}"
         try:
             numbers = consumer.list_topics(name, 30).topics[name].partitions
             places = [TopicPartition(name, number, 0) for number in numbers]
-            left = sum(consumer.get_watermark_offsets(place, 30)[1] for place in places)
             consumer.assign(places)
-            return consumer.consume(left, 60) if left else []
+            records, left = [], len(places)
+            while left:
+                record = consumer.poll(60)
+                if record.error():  # the end of a partition
+                    left -= 1
+                    consumer.pause([TopicPartition(name, record.partition())])
+                else:
+                    records.append(record)
+            return records
         finally:
             consumer.close()
 
@@ -136,6 +180,9 @@ class OpenUpload:
 
     def send(self, data):
         self._connection.send(b"%x\r\n%b\r\n" % (len(data), data))
+
+    def is_answered(self):
+        return bool(select.select([self._connection.sock], [], [], 0)[0])
 
     def answer(self):
         response = self._connection.getresponse()

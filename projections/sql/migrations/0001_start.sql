@@ -11,6 +11,8 @@ CREATE TABLE partitions (
     partition integer PRIMARY KEY,
     -- Raised by each new owner, and checked by each deciding transaction.
     epoch bigint NOT NULL DEFAULT 0,
+    -- Counts decisions. An owner that finds it lower than it left it is on a restored backup.
+    decisions bigint NOT NULL DEFAULT 0,
     -- The owning process. Null once it has let go in good order.
     owner text,
     seen_at timestamptz,
@@ -29,16 +31,42 @@ CREATE TABLE ledger_datasets (
     command_offset bigint NOT NULL DEFAULT -1
 );
 
+CREATE TABLE definitions (
+    dataset text,
+    version integer,
+    definition json NOT NULL,
+    PRIMARY KEY (dataset, version)
+);
+
 CREATE TABLE ledger_executions (
-    id text PRIMARY KEY,
+    id text COLLATE "C" PRIMARY KEY,
     dataset text NOT NULL,
+    kind text NOT NULL,
+    filename text,
+    sender text NOT NULL,
+    process_id text,
+    idempotency_key text,
+    started_at timestamptz NOT NULL,
     status text NOT NULL,
     attempt integer NOT NULL,
+    upload text,
     sha256 text,
-    idempotency_key text,
+    duplicate_of text,
     uploaded_at timestamptz,
+    finished_at timestamptz,
+    -- Its load number while it is live.
+    place integer,
+    resets boolean NOT NULL,
+    has_rows boolean NOT NULL,
+    hidden boolean NOT NULL,
+    erasure text,
     state json NOT NULL
 );
+CREATE INDEX ledger_executions_order ON ledger_executions (dataset, place) WHERE place IS NOT NULL;
+CREATE INDEX ledger_executions_resets ON ledger_executions (dataset, place) WHERE place IS NOT NULL AND resets;
+CREATE INDEX ledger_executions_upload ON ledger_executions (upload);
+CREATE INDEX ledger_executions_copies ON ledger_executions (duplicate_of) WHERE duplicate_of IS NOT NULL;
+CREATE INDEX ledger_executions_erasing ON ledger_executions (dataset) WHERE erasure = 'pending';
 CREATE INDEX ledger_executions_running ON ledger_executions (dataset) WHERE status = 'running';
 
 CREATE INDEX ledger_executions_content ON ledger_executions (dataset, sha256) WHERE status = 'loaded';
@@ -56,11 +84,36 @@ CREATE TABLE sketches (
 );
 CREATE INDEX sketches_by_name ON sketches (dataset, filename, load_number);
 
+-- The pages that a load added to its table, where a rollback looks for its rows first.
+CREATE TABLE footprints (
+    execution text COLLATE "C" PRIMARY KEY,
+    first_page bigint NOT NULL,
+    last_page bigint NOT NULL
+);
+
+-- Names the table that holds each dataset's rows as they were before its latest upsert.
+CREATE TABLE before_images (
+    dataset text PRIMARY KEY,
+    execution text,
+    relation text NOT NULL,
+    rows bigint NOT NULL
+);
+
+-- Datasets whose tables a replay has still to bring up to the ledger, and what each table holds.
+CREATE TABLE arrears (
+    dataset text PRIMARY KEY,
+    state json NOT NULL,
+    loads text[] NOT NULL,
+    error json
+);
+
 CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY,
     partition integer NOT NULL,
     dataset text NOT NULL,
+    sequence bigint NOT NULL,
     event bytea NOT NULL,
+    decision text NOT NULL DEFAULT pg_current_xact_id()::text,
     PRIMARY KEY (partition, id)
 );
 
@@ -78,13 +131,10 @@ CREATE TABLE history_datasets (
     state json NOT NULL
 );
 
-CREATE TABLE history_executions (
-    LIKE ledger_executions,
-    -- The order in which they appeared, which lists follow.
-    place bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
-    PRIMARY KEY (id),
-    UNIQUE (dataset, place)
-);
+CREATE TABLE history_executions (LIKE ledger_executions, PRIMARY KEY (id));
+CREATE INDEX history_executions_by_time ON history_executions (started_at, id);
+CREATE INDEX history_executions_by_dataset ON history_executions (dataset, started_at, id);
+CREATE INDEX history_executions_by_process ON history_executions (process_id) WHERE process_id IS NOT NULL;
 CREATE INDEX history_executions_open ON history_executions (status) WHERE status IN ('running', 'waiting');
 
 -- An attempt's latest batch result, less its rejects.
@@ -97,7 +147,7 @@ CREATE TABLE progress (
 );
 
 CREATE VIEW executions AS
-SELECT place, id, dataset, state, result FROM history_executions
+SELECT history_executions.*, result FROM history_executions
 LEFT JOIN progress ON execution = id AND progress.attempt = history_executions.attempt;
 
 CREATE TABLE rejects (

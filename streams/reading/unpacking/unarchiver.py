@@ -14,6 +14,7 @@ from forebay.schemas.errors import AcquisitionError
 from forebay.streams.reading.unpacking.entry import Entry, Pieces
 from forebay.streams.reading.unpacking.faults import REPACK, CorruptError, unsupported
 from forebay.streams.reading.unpacking.pieces import pieces_of, verified
+from forebay.streams.reading.unpacking.xar import checked, xar_checksums
 
 _NOT_FILES = ("XADIsLink", "XADIsHardLink", "XADIsCharacterDevice", "XADIsBlockDevice", "XADIsFIFO")
 _INSTALLER_PARTS = {"Bom", "PackageInfo", "Distribution", "Scripts"}
@@ -29,6 +30,7 @@ def unarchiver_entries(kind: str, file: IO[bytes]) -> Iterator[Entry]:
         raise _encrypted(kind)
     if listing.get("lsarError") or (kind == "rar" and not _has_rar_end(file)):
         raise CorruptError(kind)
+    checksums = xar_checksums(file) if kind == "pkg" else {}
     for item in listing["lsarContents"]:
         if item.get("XADIsDirectory") or item.get("XADIsResourceFork"):
             continue
@@ -36,7 +38,10 @@ def unarchiver_entries(kind: str, file: IO[bytes]) -> Iterator[Entry]:
         is_file = not any(map(item.get, _NOT_FILES))
         if kind == "pkg" and path.rpartition("/")[2] in _INSTALLER_PARTS:
             is_file = False
-        yield Entry(path, item.get("XADFileSize", 0), is_file, partial(_read, kind, file, item))
+        read = partial(_read, kind, file, item)
+        if path in checksums:
+            read = partial(checked, read, *checksums[path])
+        yield Entry(path, item.get("XADFileSize", 0), is_file, read)
 
 
 def _read(kind: str, file: IO[bytes], item: dict[str, Any]) -> Pieces:

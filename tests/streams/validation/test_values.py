@@ -165,7 +165,8 @@ def test_the_rest_of_the_file_settles_a_column():
 
 def test_only_the_same_senders_unanimous_files_settle_a_column():
     def after(**conventions):
-        return replace(declared({"n": "integer", "d": "date"}), conventions=conventions)
+        counted = {name: [(each, 1) for each in shown] for name, shown in conventions.items()}
+        return replace(declared({"n": "integer", "d": "date"}), conventions=counted)
 
     file, dmy, mdy = (
         "n,d\n1,01/02/2024\n",

@@ -67,6 +67,11 @@ def test_a_cut_or_damaged_archive_fails(pack):
         assert (type(error).__base__, error.code) == (AcquisitionError, "archive_corrupt")
 
 
+def test_damage_that_keeps_the_length_of_a_xar_member_is_found():
+    data = for_unar("bsdtar --format xar --options xar:compression=none -cf", {"a.csv": CSV})
+    assert failure(flipped(data, len(data) - 50)).code == "archive_corrupt"
+
+
 @pytest.mark.parametrize("cut", [1024, 1100])
 def test_a_tar_cut_between_members_fails(cut):
     assert failure(tarred({"a.csv": b"1\n", "b.csv": b"2\n"})[:cut]).code == "archive_corrupt"

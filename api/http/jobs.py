@@ -1,0 +1,123 @@
+"""Undoing, deleting, rebuilding, dropping and adopting. Each request starts a job."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from litestar import Response, delete, post
+
+from forebay.api.contract import (
+    AdoptQuery,
+    DeleteQuery,
+    DropQuery,
+    JobQuery,
+    RebuildQuery,
+    RollbackQuery,
+    Waiting,
+)
+from forebay.api.http.datasets import known_dataset
+from forebay.api.http.decoding import query
+from forebay.api.http.openapi import described
+from forebay.api.http.outcomes import answer, outcome
+from forebay.api.http.services import HttpRequest, services_of
+from forebay.projections.states import new_dataset
+from forebay.schemas.commands import StartJob
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.errors import UnavailableError, UsageError
+from forebay.schemas.events import JobStarted
+from forebay.schemas.evolve import start_job
+from forebay.schemas.execution import Execution, Job, Request
+from forebay.schemas.names import MAX_NAME_BYTES, check_dataset_name, new_id, qualify
+
+
+def _job_route(*kinds: Any) -> dict[str, Any]:
+    options = described(Waiting, *kinds, errors=(404, 409, 422), accepted=Execution)
+    return {"status_code": 200, **options}
+
+
+@post("/v1/executions/{id:str}/rollback", **_job_route(JobQuery))
+async def roll_back_execution(request: HttpRequest, id: str) -> Response[Execution]:
+    """Take one load out of its table. Answers with that execution; a dry run, with the job."""
+    return await _on_execution(request, id, kind="rollback")
+
+
+@delete("/v1/executions/{id:str}", **_job_route(JobQuery, DeleteQuery))
+async def delete_execution(request: HttpRequest, id: str) -> Response[Execution]:
+    """Delete a load. Answers with that execution; a dry run, with the job."""
+    return await _on_execution(request, id, kind="delete", scope=query(request, DeleteQuery).scope)
+
+
+@post("/v1/datasets/{name:str}/rollback", **_job_route(JobQuery, RollbackQuery))
+async def roll_back_dataset(request: HttpRequest, name: str) -> Response[Execution]:
+    """Roll back every load after one."""
+    return await _on_dataset(
+        request, name, kind="rollback", target=query(request, RollbackQuery).to, to=True
+    )
+
+
+@post("/v1/datasets/{name:str}/rebuild", **_job_route(JobQuery, RebuildQuery))
+async def rebuild_dataset(request: HttpRequest, name: str) -> Response[Execution]:
+    """Make the table the fold of its live executions again."""
+    return await _on_dataset(request, name, kind="rebuild")
+
+
+@post("/v1/datasets/{name:str}/verify", **_job_route())
+async def verify_dataset(request: HttpRequest, name: str) -> Response[Execution]:
+    """Compare the table with its log. It answers 409 if they differ."""
+    return await _on_dataset(request, name, kind="verify")
+
+
+@delete("/v1/datasets/{name:str}/table", **_job_route(JobQuery, DropQuery))
+async def drop_table(request: HttpRequest, name: str) -> Response[Execution]:
+    """Drop the table. The definition and the history stay, and the next load makes it again."""
+    if query(request, DropQuery).confirm != name and not query(request, JobQuery).dry_run:
+        raise UsageError("confirmation_needed", "Give the dataset's name as `confirm`.")
+    return await _on_dataset(request, name, kind="drop")
+
+
+@post("/v1/datasets/{name:str}/adopt", **_job_route(AdoptQuery))
+async def adopt_table(request: HttpRequest, name: str) -> Response[Execution]:
+    """Make an existing table a new dataset. Its rows are logged as the first load."""
+    asked, services = query(request, AdoptQuery), services_of(request)
+    dataset = await services.history.find_dataset(check_dataset_name(name))
+    names = (asked.table_schema, asked.table_name or name)
+    if any(len(each.encode()) > MAX_NAME_BYTES for each in names):
+        raise UsageError("invalid_parameter", f"A name has at most {MAX_NAME_BYTES} bytes.")
+    dataset = dataset or new_dataset(name, services.settings.data_schema)
+    return answer(await _run(request, dataset, kind="adopt", table=qualify(*names)))
+
+
+async def _on_execution(request: HttpRequest, id: str, **job: Any) -> Response[Execution]:
+    history = services_of(request).history
+    target = await history.execution(id)
+    ended = await _run(request, await known_dataset(history, target.dataset), target=id, **job)
+    with suppress(UnavailableError):
+        target = await history.execution(id)
+    return answer(ended, None if ended.request.dry_run else target)
+
+
+async def adopt_again(request: HttpRequest, adoption: Execution) -> Response[Execution]:
+    return await _on_dataset(request, adoption.dataset, kind="adopt", target=adoption.id)
+
+
+async def _on_dataset(request: HttpRequest, name: str, **job: Any) -> Response[Execution]:
+    dataset = await known_dataset(services_of(request).history, name)
+    return answer(await _run(request, dataset, **job))
+
+
+async def _run(request: HttpRequest, dataset: Dataset, **details: Any) -> Execution:
+    services, asked, seconds = (
+        services_of(request),
+        query(request, JobQuery),
+        query(request, Waiting).wait,
+    )
+    job, job_id = Job(**details, if_loads=asked.if_loads), new_id()
+    force = query(request, RebuildQuery).force
+    wanted = Request(sender=request.user, dry_run=asked.dry_run, force=force)
+    await services.log.command(
+        StartJob(dataset=dataset.name, execution=job_id, job=job, request=wanted)
+    )
+    started = JobStarted(execution=job_id, job=job, request=wanted)
+    return await outcome(services, job_id, seconds) or start_job(
+        dataset, started, datetime.now(UTC)
+    )

@@ -1,0 +1,16 @@
+-- name: pages
+SELECT pg_relation_size($1::text::regclass) / current_setting('block_size')::integer
+
+-- name: keep_pages
+INSERT INTO footprints (execution, first_page, last_page)
+VALUES ($2, $3, pg_relation_size($1::text::regclass) / current_setting('block_size')::integer)
+
+-- name: take_pages
+DELETE FROM footprints WHERE execution = ANY ($1) RETURNING first_page, last_page
+
+-- name: images
+SELECT execution, relation, rows FROM before_images WHERE dataset = $1 AND to_regclass(relation) IS NOT NULL
+
+-- name: set_images
+INSERT INTO before_images (dataset, execution, relation, rows) VALUES ($1, $2, $3, $4)
+ON CONFLICT (dataset) DO UPDATE SET execution = $2, relation = $3, rows = $4

@@ -1,0 +1,1 @@
+"""Making tables from the log: rollback, replacement, rebuild and replay."""
