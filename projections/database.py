@@ -22,11 +22,14 @@ else:
 
 _SQL = statements("database")
 _CONNECT_SECONDS = 5
+# For a short transaction that others queue behind, in case its process freezes.
+UNLESS_FROZEN = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 
 # The server is away, restarting or short of something. Any other error will happen again.
 _PASSING = (
     OSError,
     asyncpg.InterfaceError,
+    asyncpg.InternalClientError,  # the server's last words reached a connection that was idle
     asyncpg.PostgresConnectionError,
     asyncpg.DiskFullError,
     asyncpg.OutOfMemoryError,
@@ -122,7 +125,7 @@ class Database:
         settings = self.settings
         try:
             async with self.transaction() as connection:
-                await connection.execute(_SQL["lock_migrations"])
+                await connection.execute(f"{UNLESS_FROZEN}; {_SQL['lock_migrations']}")
                 for schema in (settings.system_schema, settings.data_schema):
                     await ensure_schema(connection, schema)
                 await _migrate(connection)

@@ -13,23 +13,19 @@ from typing import NamedTuple
 import asyncpg
 import msgspec
 
-from forebay.projections.database import Connection, Database, check_version
+from forebay.projections.database import UNLESS_FROZEN, Connection, Database, check_version
+from forebay.projections.fencing import FencedError, end_marked, mark
 from forebay.projections.sql import statements
 from forebay.projections.states import State, States, executions_in, to_json
 from forebay.schemas.commands import Command, ExecutionCommand
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
-from forebay.schemas.errors import Failure, LoadError, UnavailableError
+from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import DatasetDefined, ErasureStarted, Fact, encode_fact
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Execution
 
 _SQL = statements("ledger")
-
-
-class FencedError(UnavailableError):
-    def __init__(self, partition: int) -> None:
-        super().__init__(f"Partition {partition} has another owner, or the database was restored.")
 
 
 class Claim(NamedTuple):
@@ -67,17 +63,17 @@ class Outset(NamedTuple):
 
 
 async def claim(database: Database, partition: int, owner: str) -> Claim:
-    """Take the partition over. No timeout would free the locks of a frozen owner, so end them."""
+    """Take the partition over, and end what its former owner has open."""
     while True:
-        await database.fetch(_SQL["end_sessions"], partition)
+        await end_marked(database, "partitions", partition)
         try:
             async with database.transaction() as connection:
-                await connection.execute("SET LOCAL lock_timeout = '200ms'")
+                await connection.execute(f"SET LOCAL lock_timeout = '200ms'; {UNLESS_FROZEN}")
                 [row] = await connection.fetch(_SQL["claim"], partition, owner)
                 await check_version(connection)
         except asyncpg.LockNotAvailableError:
             continue
-        await database.fetch(_SQL["end_sessions"], partition)  # any that began in between
+        await end_marked(database, "partitions", partition)  # any that began in between
         return Claim(*row)
 
 
@@ -118,7 +114,7 @@ class Ledger:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         async with self._database.transaction() as connection:
-            await connection.execute(_SQL["mark_session"], self.partition)
+            await mark(connection, "partitions", self.partition)
             try:
                 yield connection
             finally:

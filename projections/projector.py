@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from forebay.projections.database import Connection, Database
-from forebay.projections.ledger import FencedError
+from forebay.projections.fencing import FencedError, end_marked, mark
 from forebay.projections.sql import statements
 from forebay.projections.states import State, States, to_json
 from forebay.projections.totals import increments
@@ -41,6 +41,7 @@ class Projector:
 
     @classmethod
     async def resume(cls, database: Database, partition: int) -> "Projector":
+        await end_marked(database, "history_positions", partition)
         [row] = await database.fetch(_SQL["positions"], partition)
         return cls(database, partition, Position(*row))
 
@@ -55,6 +56,7 @@ class Projector:
         async with self._database.transaction() as connection:
             # Whatever a crash takes back is projected again, so there is no need to wait for disk.
             await connection.execute("SET LOCAL synchronous_commit = off")
+            await mark(connection, "history_positions", self._partition)
             moved = (self._partition, *self.position, *position)
             if not await connection.fetchval(_SQL["advance"], *moved):
                 raise FencedError(self._partition)

@@ -58,7 +58,9 @@ async def decimal_sizes(
     """For each number field: the most digits before the point, and after it."""
     names = [field.name for field in fields if field.type == "number"]
     sizes = ", ".join(
-        f"ARRAY[coalesce(length(trunc(max(abs({n})))::text), 1), coalesce(max(scale({n})), 0)]"
+        # NaN counts as too long for a decimal.
+        f"ARRAY[length(trunc(least(coalesce(max(abs({n})), 0), 1e40))::text), "
+        f"coalesce(max(scale({n})), 0)]"
         for n in map(quote, names)
     )
     row = await connection.fetchrow(f"SELECT {sizes} FROM {table}") if names else ()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from forebay.projections.database import Database
-from forebay.projections.ledger import FencedError
+from forebay.projections.fencing import FencedError
 from forebay.projections.projector import Position, Projector
 from forebay.schemas.events import ExecutionFailed, Fact, ValidationCompleted, decode_fact
 from forebay.schemas.validations import BatchResult, decode_result

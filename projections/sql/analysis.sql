@@ -4,13 +4,16 @@ WITH counted AS MATERIALIZED (
     SELECT {column} AS value, count(*) AS count FROM {table} WHERE {chosen} GROUP BY 1
 ), known AS MATERIALIZED (
     SELECT value, count, value::text AS text, {scale} AS scale FROM counted WHERE value IS NOT NULL
+), finite AS (
+    -- An adopted table can hold NaN and infinities.
+    SELECT * FROM known WHERE abs(scale) < 'Infinity'
 ), range AS MATERIALIZED (
     -- Materialised, or on a table with no statistics it may be computed again for every value.
-    SELECT min(scale) AS low, max(scale) AS high FROM known
+    SELECT min(scale) AS low, max(scale) AS high FROM finite
 ), bucketed AS (
-    SELECT known.*,
+    SELECT finite.*,
            CASE WHEN low = high THEN 1 ELSE least(width_bucket(scale, low, high, 10), 10) END AS bucket
-    FROM known, range
+    FROM finite, range
 )
 SELECT json_build_object(
     'nulls', (SELECT coalesce(sum(count), 0) FROM counted WHERE value IS NULL),

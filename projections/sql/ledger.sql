@@ -1,13 +1,3 @@
--- name: mark_session
--- Shows a later owner which sessions to end. Shared, so it never makes anything wait.
-SELECT pg_advisory_xact_lock_shared('partitions'::regclass::oid::integer, $1)
-
--- name: end_sessions
-SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
-WHERE locktype = 'advisory' AND objsubid = 2
-  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-  AND classid = 'partitions'::regclass::oid AND objid = $1::integer::oid
-
 -- name: claim
 -- By the clock, so that a restored backup never hands out an epoch for the second time.
 UPDATE partitions

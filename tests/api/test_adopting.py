@@ -42,7 +42,7 @@ def test_its_rows_are_the_first_load(server, dataset):
     assert texts(server, dataset) == []
     server.do(job, "rerun")
     assert texts(server, dataset) == before
-    for path in ("rows", "analysis", "export", "export?spreadsheet=true", "export?format=jsonl"):
+    for path in ("rows", "analysis", "export", "export?spreadsheet=true", "export?format=parquet"):
         assert server.http.get(f"/v1/datasets/{dataset}/{path}").is_success
     server.sql(f"INSERT INTO public.{dataset} (name) VALUES ('other')")
     assert "1 added" in server.job(dataset, "verify").json()["detail"]

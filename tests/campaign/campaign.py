@@ -38,7 +38,8 @@ class Report:
                 f"{self.snapshots:,} snapshots read",
                 f"Loading again after {recoveries[len(recoveries) // 2]:.1f} s (median), "
                 f"{recoveries[-1]:.1f} s at most",
-                f"{len(self.refusals)} answers of 503, in {max(self.refusals, default=0):.2f} s at most",
+                f"{len(self.refusals)} answers of 503, "
+                f"in {max(self.refusals, default=0):.2f} s at most",
                 *(f"BROKEN: {each}" for each in self.broken[:20]),
                 f"{len(self.broken)} promises broken",
             ]

@@ -39,7 +39,7 @@ def _lost_files(server, workload, name, table):
     unanswered = {len(workload.acknowledged[name])}
     expected = kept if name in APPENDED else {max(kept)} if kept else set()
     if found - unanswered != expected and not (name in REPLACED and found == unanswered):
-        yield f"{name} lacks the files {sorted(expected - found)}, and has {sorted(found - expected)}"
+        yield f"{name} lacks the files {expected - found}, and has {found - expected}"
     history = {each["id"]: each for each in server.pages(f"datasets/{name}/executions")}
     for number, execution_id in workload.acknowledged[name].items():
         execution = history.get(execution_id, {})

@@ -1,0 +1,9 @@
+-- name: mark
+-- Shared, so it never makes anything wait.
+SELECT pg_advisory_xact_lock_shared($1::text::regclass::oid::integer, $2)
+
+-- name: end_marked
+SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 2
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND classid = $1::text::regclass::oid AND objid = $2::integer::oid
