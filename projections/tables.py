@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 import asyncpg
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import LoadError
 from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all, unqualify
-from forebay.schemas.redefining import table_of
+from forebay.schemas.redefining import kept_columns, table_of
 from forebay.schemas.settings import Settings
 from forebay.schemas.table_schema import Constraints, Key, Schema
 
@@ -32,11 +31,9 @@ _LOCK_TRIES = 50
 _LOCK_PAUSE_SECONDS = 0.15
 
 
-def column_list(columns: Sequence[tuple[str, str]]) -> str:
-    declared = [f"{quote(name)} {kind}" for name, kind in columns]
-    return ", ".join(
-        [*declared, f"{LOAD_COLUMN} integer NOT NULL", f"{LINE_COLUMN} bigint NOT NULL"]
-    )
+def column_list(columns: Sequence[tuple[str, str]], order: Sequence[str] = ()) -> str:
+    kinds = {**dict(columns), LOAD_COLUMN: "integer NOT NULL", LINE_COLUMN: "bigint NOT NULL"}
+    return ", ".join(f"{quote(name)} {kinds[name]}" for name in order or kinds if name in kinds)
 
 
 def with_key_alone(definition: Definition) -> Definition:
@@ -54,7 +51,12 @@ async def create_table(
     if (schema := unqualify(table)[0]) == settings.system_schema:
         raise LoadError("table_exists", f"The schema {schema} is for Forebay's own tables.")
     own = adoption.types if adoption else {}
-    columns = column_list([pair for pair in definition.schema.columns if pair[0] not in own])
+    # A table that is made again gets its columns in the order that it had.
+    again = dataset.definition and dataset.definition.schema.columns == definition.schema.columns
+    columns = column_list(
+        [pair for pair in definition.schema.columns if pair[0] not in own],
+        dataset.column_order if again else (),
+    )
     key = adoption.key if adoption else ()
     # Without a replica identity, a table that is published refuses every DELETE.
     script = (
@@ -89,7 +91,7 @@ async def fit_table(
     assert dataset.definition is not None
     table, old, new = dataset.table, dataset.definition.schema, definition.schema
     loaded = dataset.has_rows or dataset.adoption is not None
-    columns, dropped = _column_changes(old, new, loaded)
+    columns, dropped = _column_changes(old, new, kept_columns(dataset, definition), loaded)
     kept = [key for key in old.keys if key in new.keys and not dropped & set(key.fields)]
     changes = [change for key in old.keys if key not in kept for change in _drop_key(table, key)]
     # In one statement, or each change of type would rewrite the table again.
@@ -145,12 +147,10 @@ async def has_rows(connection: Connection, table: str) -> bool:
     return bool(await connection.fetchval(f"SELECT EXISTS (SELECT FROM {table})"))
 
 
-def _column_changes(old: Schema, new: Schema, loaded: bool) -> tuple[list[str], set[str]]:
-    """The changes, and the columns that they drop. An empty table also follows the new order."""
-    pairs = zip(old.columns, new.columns, strict=False)
-    kept = dict(
-        old.columns if loaded else (a for a, b in takewhile(lambda p: p[0][0] == p[1][0], pairs))
-    )
+def _column_changes(
+    old: Schema, new: Schema, kept: dict[str, str], loaded: bool
+) -> tuple[list[str], set[str]]:
+    """The changes, and the columns that they drop."""
     dropped = [name for name, _ in old.columns if name not in kept]
     changes = [f"DROP {quote(name)}" for name in dropped]
     for name, kind in new.columns:

@@ -35,6 +35,8 @@ class Dataset(Standing, frozen=True, kw_only=True):
     name: str
     table: str
     has_table: bool = False
+    # As the table has them. A column that was added later comes after `_load` and `_line`.
+    column_order: tuple[str, ...] = ()
     # None until it is declared, or a first file has loaded.
     definition: Definition | None = None
     version: int = 0

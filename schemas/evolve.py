@@ -13,6 +13,7 @@ from forebay.schemas.errors import Failure
 from forebay.schemas.events import Event, Fact
 from forebay.schemas.execution import Action, Execution, Reading, Rows, Steps
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.redefining import column_order
 
 
 def execution_of(event: Event) -> str | None:
@@ -47,6 +48,7 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
                 declared=dataset.declared or bool(event.command or event.adoption),
                 adoption=event.adoption or dataset.adoption,
                 has_table=dataset.has_table or dataset.definition is None,
+                column_order=column_order(dataset, event.definition),
             )
         case events.ArchivePasswordSet():
             return replace(dataset, archive_password=event.secret)
@@ -68,7 +70,10 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
             return replace(dataset, **asdict(standing), first_format=first_format)
         case events.TableDropped(load_number=number):
             emptied = replace(dataset, has_table=False, has_rows=False, first_format=None)
-            return replace(emptied, loads=number, base_load=number, drop_load=number)
+            order = column_order(emptied, dataset.definition) if dataset.definition else ()
+            return replace(
+                emptied, column_order=order, loads=number, base_load=number, drop_load=number
+            )
         case _:
             return dataset
 

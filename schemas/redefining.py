@@ -1,11 +1,13 @@
 """Which changes a definition may undergo. None may lose or reinterpret rows that are loaded."""
 
+from itertools import takewhile
+
 from msgspec.structs import replace
 
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure
-from forebay.schemas.names import qualify, unqualify
+from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, qualify, unqualify
 from forebay.schemas.table_schema import Field, Schema
 
 # From each column type, those that hold all of its values with their meaning.
@@ -77,6 +79,24 @@ def losses_between(old: Definition, new: Definition) -> list[str]:
         for name, kind in old.schema.columns
         if not holds(name, kind)
     ]
+
+
+def kept_columns(dataset: Dataset, new: Definition) -> dict[str, str]:
+    """The columns that stay where they are. A table with no rows follows the new order."""
+    old = dataset.definition.schema.columns if dataset.definition else []
+    if dataset.has_rows or dataset.adoption:
+        return dict(old)
+    pairs = zip(old, new.schema.columns, strict=False)
+    return dict(a for a, _ in takewhile(lambda pair: pair[0][0] == pair[1][0], pairs))
+
+
+def column_order(dataset: Dataset, new: Definition) -> tuple[str, ...]:
+    """Once the table is made for the definition, or fitted to it."""
+    names, origin = [field.name for field in new.schema.fields], (LOAD_COLUMN, LINE_COLUMN)
+    if not dataset.has_table:
+        return (*names, *origin)
+    kept = {*kept_columns(dataset, new), *origin}
+    return (*(n for n in dataset.column_order if n in kept), *(n for n in names if n not in kept))
 
 
 def with_fields(known: Definition | None, fields: tuple[Field, ...]) -> Definition:

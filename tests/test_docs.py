@@ -58,4 +58,6 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
         linked = (page.parent / target) if target else page
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            h.lower().replace(",", "").replace(" ", "-") for h in headings
+        ]

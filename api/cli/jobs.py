@@ -174,7 +174,7 @@ def _show(client: Client, job: Execution, *, err: bool = False) -> None:
         lines.append(f"{'Would drop' if would else 'Dropped'} the table.")
     if job.kind == "adopt":
         lines.append(
-            f"Adopted as the dataset {job.dataset}, with {job.rows.good:,} rows as load 1."
+            f"Adopted as the dataset {job.dataset}, with {report.counted(job.rows.good)} as load 1."
         )
     else:
         lead = "After it, " if would else ""

@@ -55,14 +55,14 @@ def _written(rows: Rows) -> str:
     return ", ".join(f"{getattr(rows, kind):,} {kind}" for kind in kinds if getattr(rows, kind))
 
 
+def counted(rows: int) -> str:
+    return f"{rows:,} {'row' if rows == 1 else 'rows'}"
+
+
 def changes(rows: Rows) -> str:
     """What a job did to a table."""
     counts = {"deleted": rows.deleted, "updated": rows.updated, "inserted": rows.inserted}
-    listed = [
-        f"{count:,} {'row' if count == 1 else 'rows'} {verb}"
-        for verb, count in counts.items()
-        if count
-    ]
+    listed = [f"{counted(count)} {verb}" for verb, count in counts.items() if count]
     return ", ".join(listed) or "no row changed"
 
 

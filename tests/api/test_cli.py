@@ -14,17 +14,25 @@ from tests.support.server import numbered
 def forebay(server, shared_stack, tmp_path):
     """Runs the command as a user of the local stack does: with no URL and no token."""
 
-    def run(*arguments, stderr=subprocess.PIPE, **environment):
+    def run(*arguments, stderr=subprocess.PIPE, typed=None, **environment):
+        """With something `typed`, standard input is a terminal."""
+        keyboard, terminal = pty.openpty()
+        opened.extend((keyboard, terminal))
+        os.write(keyboard, f"{typed}\n".encode())
         return subprocess.run(
             [sys.executable, "-m", "forebay", *map(str, arguments)],
             env={**os.environ, "FOREBAY_DATA_DIR": str(shared_stack.folder), **environment},
             cwd=tmp_path,
+            stdin=terminal if typed else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
         )
 
-    return run
+    opened = []
+    yield run
+    for descriptor in opened:
+        os.close(descriptor)
 
 
 def test_load_history_show_and_rejects(forebay, server, dataset, tmp_path):
@@ -36,13 +44,14 @@ def test_load_history_show_and_rejects(forebay, server, dataset, tmp_path):
 
     (tmp_path / "more.csv").write_text("a,b\n" + "3,4\n" * 1200 + "5,\x1b[2Jten\n6\n7,8\n")
     second = forebay("load", "more.csv", "--dataset", dataset)
-    summary, ugly, bad, advice = second.stdout.splitlines()
+    summary, ugly, bad, advice, undo = second.stdout.splitlines()
     assert summary.startswith(f"more.csv → data.{dataset}   1,203 read   1,201 loaded   2 rejected")
     assert ugly.split() == ["line", "1,202", "b", r'"\x1b[2Jten"', "is", "not", "an", "integer"]
     assert "expected 2 fields, found 1" in bad
 
     newest, oldest = json.loads(forebay("history", dataset, "--json").stdout)["items"]
     assert newest["id"] in advice
+    assert undo == f"Undo this load with `forebay rollback {newest['id']}`."
     assert oldest["id"] in forebay("history").stdout
     assert "1,203 read = 1,201 good + 1 bad + 1 ugly" in forebay("show", newest["id"]).stdout
     assert json.loads(forebay("show", newest["id"], "--json").stdout) == newest
@@ -159,3 +168,49 @@ def test_define_approve_and_read_back(forebay, dataset, tmp_path):
     assert "load.approved" in [
         each["event"] for each in json.loads(forebay("log", execution, "--json").stdout)["items"]
     ]
+
+
+def test_a_rollback_shows_its_change_and_asks_on_a_terminal(forebay, server, dataset):
+    first, second, third = (
+        server.load(dataset, f"a\n{n}\n", filename=f"{n}.csv") for n in (1, 2, 3)
+    )
+
+    declined = forebay("rollback", "--to", first["id"], typed="n")
+    assert declined.returncode == 1
+    assert f"Would roll back load 2: {second['id']} (2.csv)" in declined.stderr
+    assert ("2 rows deleted" in declined.stderr, len(server.rows(dataset))) == (True, 3)
+
+    assert "1 row deleted" in forebay("rollback", second["id"], typed="y").stdout
+    assert json.loads(forebay("rollback", third["id"], "--json").stdout)["undone"] == [third["id"]]
+    assert "1 loaded" in forebay("rerun", second["id"]).stdout
+    assert server.rows(dataset) == [(1,), (2,)]
+    assert "Rolled back" in forebay("show", third["id"]).stdout
+    assert (
+        third["id"]
+        in forebay("history", dataset, "--status", "rolled_back", "--filename", "3*").stdout
+    )
+
+
+def test_what_cannot_be_undone_needs_consent(forebay, server, dataset):
+    load = server.load(dataset, "a\n1\n")
+    server.sql(f"DELETE FROM {load['table']}")
+
+    verified = forebay("verify", dataset)
+    assert (verified.returncode, "1 removed" in verified.stdout) == (1, True)
+    assert forebay("rebuild", dataset).returncode == 1
+    assert "1 row inserted" in forebay("rebuild", dataset, typed="y").stdout
+    for command in (("drop", dataset), ("delete", load["id"], "--scope", "everything")):
+        assert forebay(*command).returncode == 2
+        assert forebay(*command, "--yes").returncode == 0
+    assert [each["kind"] for each in server.executions(dataset)] == [
+        "drop",
+        "rebuild",
+        "rebuild",
+        "rebuild",
+    ]
+
+
+def test_adopt(forebay, server, dataset):
+    server.sql(f"CREATE TABLE public.{dataset} AS SELECT 1 AS a")
+
+    assert "with 1 row as load 1" in forebay("adopt", f"public.{dataset}").stdout
