@@ -1,13 +1,16 @@
 """What travels over HTTP, beside the types in `schemas`. The server and the client share it."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from forebay.schemas.access import Grant, SenderName, Token
 from forebay.schemas.definition import Definition, Mode
 from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.spans import SPAN
 
 MAX_WAIT_SECONDS = 3600
 
@@ -88,6 +91,9 @@ class ApprovalQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 class JobQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dry_run: Annotated[bool, Meta(description="Only say what it would change.")] = False
+    force: Annotated[bool, Meta(description="Discard changes that were made outside Forebay.")] = (
+        False
+    )
     if_loads: (
         Annotated[int, Meta(ge=0, description="Refuse unless this is the highest load number.")]
         | None
@@ -104,12 +110,6 @@ class DeleteQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     scope: Annotated[
         Scope, Meta(description="Its entry in the history, its rows, or both and its bytes.")
     ]
-
-
-class RebuildQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    force: Annotated[bool, Meta(description="Discard changes that were made outside Forebay.")] = (
-        False
-    )
 
 
 class DropQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -147,6 +147,34 @@ class Password(Struct, frozen=True, forbid_unknown_fields=True):
     password: Annotated[str, Meta(min_length=1, max_length=1000)] | None
 
 
+class TokenRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: SenderName
+    grants: Annotated[tuple[Grant, ...], Meta(min_length=1, max_length=100)]
+    # Such as 12h or 90d. Null for never.
+    expires_in: Annotated[str, Meta(pattern=SPAN)] | None = None
+
+
+class NewToken(Token, frozen=True, kw_only=True):
+    # Shown this once.
+    secret: str
+
+
+class EventsQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    dataset: Annotated[str, Meta(max_length=63, description="Only these datasets, with *.")] = "*"
+    type: Annotated[str, Meta(max_length=63, description="Only these types, with *.")] = "*"
+    after: (
+        Annotated[
+            str,
+            Meta(
+                pattern=r"^(start|[0-9]{1,18}(\.[0-9]{1,18})*)$",
+                description="An event's id in the stream, or start.",
+            ),
+        ]
+        | None
+    ) = None
+    follow: Annotated[bool, Meta(description="false ends the stream at the latest event.")] = True
+
+
 class Done(Struct, frozen=True):
     """False if the request is logged, but no worker has carried it out yet."""
 
@@ -174,6 +202,9 @@ class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
     loads: int | None = None
     # False after a drop, until the next load.
     has_table: bool | None = None
+    last_loaded_at: datetime | None = None
+    due_at: datetime | None = None
+    late: bool | None = None
     # The format, delimiter and row delimiter of its first load.
     first_format: ReadOptions | None = None
 

@@ -5,12 +5,12 @@ import sys
 
 import click
 
-from forebay.api.cli import datasets, history, insight, jobs, load
+from forebay.api.cli import datasets, history, insight, jobs, load, operating
 from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE, json_option, print_json
-from forebay.api.client import Client, ServerError
+from forebay.api.client.transport import ServerError
 from forebay.compose.local import commands as local
-from forebay.compose.local.stack import LocalStack, never_started
 from forebay.compose.local.waiting import interruptible
+from forebay.compose.locating import Client
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.names import printable
 from forebay.schemas.settings import Settings
@@ -50,9 +50,8 @@ def replay(as_json: bool) -> None:
     environment = {**os.environ, "FOREBAY_LOG_LEVEL": "error"}
     settings = Settings.from_environment(environment)
     if not (settings.postgres_dsn or settings.kafka_bootstrap_servers):
-        stack = LocalStack(settings)
-        if stack.info() is None:
-            raise never_started(stack.folder)
+        stack = local.stack_of(settings)
+        stack.service_environment()  # it raises unless there is a log to replay
         stack.start(service=False)
         settings = Settings.from_environment(environment | stack.service_environment())
     if (done := process.run_until_signalled(replaying.replay(settings), settings)) is None:
@@ -75,6 +74,15 @@ def replay(as_json: bool) -> None:
         )
 
 
+@forebay.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script, for `eval "$(forebay completion bash)"`."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(forebay, {}, "forebay", "_FOREBAY_COMPLETE", f"{shell}_source")
+
+
 for command in (
     *(load.load, load.approve, load.terminate, load.rerun),
     *(jobs.rollback, jobs.delete, jobs.rebuild, jobs.verify, jobs.drop, jobs.adopt),
@@ -87,6 +95,7 @@ for command in (
         datasets.archive_password,
     ),
     *(insight.preview, insight.analyze),
+    *(operating.status, operating.events, operating.token),
     *(local.up, local.down, local.info),
 ):
     forebay.add_command(command)
@@ -94,30 +103,19 @@ for command in (
 
 def connect(*, may_start: bool = False) -> Client:
     settings = Settings.from_environment(os.environ)
-    if settings.url and settings.token:
-        return Client(settings.url, settings.token)
-    stack = LocalStack(settings)
-    if not (settings.url or settings.token or stack.running()):
-        if not may_start:
-            raise ForebayError(
-                "no_server",
-                "The local stack is not running. Start it with `forebay up --detach`, "
-                "or set FOREBAY_URL and FOREBAY_TOKEN.",
-            )
+    if may_start and not (settings.url or settings.token or local.stack_of(settings).running()):
         with interruptible():
-            stack.start()
+            local.stack_of(settings).start()
         click.echo("Started the local stack. `forebay down` stops it.", err=True)
-    info = stack.info()
-    # The local token goes to the local server and to no other.
-    if info is None or (settings.url or info.url).rstrip("/") != info.url:
-        missing = "FOREBAY_TOKEN" if settings.url else "FOREBAY_URL"
-        raise UsageError("missing_setting", f"Set {missing} as well.")
-    return Client(info.url, settings.token or info.token)
+    return Client()
 
 
 def main() -> None:
     try:
         forebay(prog_name="forebay", obj=connect)
+    except OSError as error:
+        click.echo(printable(f"Error: {error}"), err=True)
+        sys.exit(EXIT_FAILED)
     except ForebayError as error:
         click.echo("\n".join(map(printable, f"Error: {error.message}".splitlines())), err=True)
         misused = isinstance(error, UsageError) or (

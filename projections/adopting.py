@@ -28,6 +28,12 @@ _FIELD_TYPES: dict[str, FieldType] = {
     "interval": "duration",
     "jsonb": "json",
 }
+_UNMADE = (
+    asyncpg.SyntaxOrAccessError,
+    asyncpg.InvalidSchemaNameError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.FeatureNotSupportedError,
+)
 
 
 async def adopt(
@@ -39,8 +45,13 @@ async def adopt(
         is_plain = await connection.fetchval(_SQL["find"], table)
         if is_plain is None:
             raise RefusedError("no_table", f"There is no table {table}.")
-        if not is_plain or schema in (settings.system_schema, "pg_catalog", "information_schema"):
-            raise RefusedError("cannot_adopt", f"{table} is not a plain table of yours.")
+        if schema in (settings.system_schema, "pg_catalog", "information_schema"):
+            raise RefusedError("cannot_adopt", f"{table} is Forebay's or PostgreSQL's own.")
+        if not is_plain:
+            raise RefusedError(
+                "cannot_adopt",
+                f"{table} is a view, is partitioned, or has tables that inherit from it.",
+            )
         await tables.change(connection, table, f"LOCK TABLE {table}")
         if await connection.fetchval(_SQL["taken"], table):
             raise RefusedError(
@@ -72,26 +83,23 @@ async def restore_constraints(connection: Connection, adoption: Adoption) -> lis
     """After a replay. Returns why any could not be made, such as a table that is not there."""
     faults = []
     for statement in adoption.constraints:
-        try:
-            async with connection.transaction():
-                await connection.execute(statement)
-        except (asyncpg.DuplicateObjectError, asyncpg.DuplicateTableError):
-            pass
-        except (
-            asyncpg.SyntaxOrAccessError,
-            asyncpg.InvalidSchemaNameError,
-            asyncpg.IntegrityConstraintViolationError,
-        ) as error:
-            faults.append(f"{statement} failed: {error.args[0]}")
+        # Failing that, a check or a foreign key can at least hold for new rows.
+        for script in (statement, f"{statement} NOT VALID"):
+            try:
+                await tables.make_unless_there(connection, script)
+                break
+            except _UNMADE as error:
+                faults += [f"{statement} failed: {error.args[0]}"] * (script == statement)
     return faults
 
 
 async def advance_sequences(connection: Connection, table: str) -> None:
     """Past the values that came from the log."""
-    for column, sequence in await connection.fetch(_SQL["sequences"], table):
+    for column, sequence, rises in await connection.fetch(_SQL["sequences"], table):
+        furthest = f"{'max' if rises else 'min'}({quote(column)})"
         await connection.execute(
-            f"SELECT setval($1::text, max({quote(column)})) FROM {table} "
-            f"HAVING max({quote(column)}) >= (SELECT last_value FROM {sequence})",
+            f"SELECT setval($1::text, {furthest}) FROM {table} "
+            f"HAVING {furthest} {'>=' if rises else '<='} (SELECT last_value FROM {sequence})",
             sequence,
         )
 
@@ -104,6 +112,7 @@ async def _describe(connection: Connection, table: str) -> tuple[tuple[Field, ..
     columns = await connection.fetch(_SQL["columns"], table)
     clause, key = await connection.fetchrow(_SQL["primary_key"], table) or (None, ())
     constraints = tuple(text for (text,) in await connection.fetch(_SQL["constraints"], table))
+    prelude = tuple(text for (text,) in await connection.fetch(_SQL["prelude"], table))
     await connection.execute("SELECT set_config('search_path', $1, true)", path)
 
     stored = [column for column in columns if not column["generated"]]
@@ -114,7 +123,9 @@ async def _describe(connection: Connection, table: str) -> tuple[tuple[Field, ..
     adoption = Adoption(
         types={column["name"]: types[column["name"]] for column in stored},
         defaulted=tuple(column["name"] for column in stored if column["defaulted"]),
+        fixed=tuple(column["name"] for column in stored if column["fixed"]),
         key=tuple(key),
+        prelude=prelude,
         columns=(*(column["definition"] for column in columns), *filter(None, [clause])),
         constraints=constraints,
     )

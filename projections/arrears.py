@@ -106,3 +106,7 @@ async def fail(connection: Connection, name: str, error: Failure) -> None:
 
 async def close(connection: Connection, name: str) -> None:
     await connection.execute(_SQL["close"], name)
+
+
+async def is_failed(connection: Connection, name: str) -> bool:
+    return bool(await connection.fetchval(_SQL["is_failed"], name))

@@ -102,7 +102,16 @@ class Footprints:
         connection, images, key = self._connection, self._images, self._dataset.key
         names = [field.name for field in self._dataset.definition.schema.fields]
         before = f"s.{LOAD_COLUMN} IS NOT NULL"
-        merge = Merge(connection, self._table, images, names, key, [*names, *ORIGIN], among=before)
+        merge = Merge(
+            connection,
+            self._table,
+            images,
+            names,
+            key,
+            [*names, *ORIGIN],
+            among=before,
+            fixed=self._dataset.fixed_columns,
+        )
         await merge.analyse()
         touched = f"EXISTS (SELECT FROM {images} AS s WHERE {equal_on('t', 's', key)}"
         await references.refuse_absence(

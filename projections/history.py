@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from forebay.projections.database import Database
 from forebay.projections.projector import channel
 from forebay.projections.sql import statements
+from forebay.schemas.access import OVERSEERS, Caller
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import SEE_HISTORY, Failure, NotFoundError, UnavailableError
 from forebay.schemas.events import Fact, decode_fact
@@ -24,7 +25,7 @@ from forebay.schemas.validations import BatchResult, Cause, Reject, RejectFilter
 
 T = TypeVar("T")
 
-_SQL = statements("history", chosen="{}")
+_SQL = statements("history")
 _POLL_SECONDS = 1  # in case a notification is missed
 # The other kinds of job leave their mark on the executions that they concern.
 _LISTED_KINDS = ("load", "adopt", "drop", "rebuild")
@@ -35,13 +36,17 @@ class History:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiters: dict[str, set[asyncio.Event]] = {}
+        self._is_ending = False
 
     async def find_dataset(self, name: str) -> Dataset | None:
         rows = await self._database.fetch(_SQL["dataset"], name)
         return _dataset(rows[0]) if rows else None
 
-    async def datasets(self, after: str | None, limit: int) -> Page[Dataset]:
-        rows = await self._database.fetch(_SQL["datasets"], after or "", limit + 1)
+    async def datasets(
+        self, patterns: Iterable[str], after: str | None, limit: int
+    ) -> Page[Dataset]:
+        named = list(map(like, patterns))
+        rows = await self._database.fetch(_SQL["datasets"], after or "", limit + 1, named)
         return _page(rows, limit, _dataset)
 
     async def find_execution(self, execution_id: str) -> Execution | None:
@@ -57,30 +62,34 @@ class History:
 
     async def executions(
         self,
+        caller: Caller,
         dataset: str | None,
         chosen: HistoryFilter,
         after: tuple[datetime, str] | None,
         limit: int,
+        *,
+        unresolved: bool = False,
     ) -> Page[Execution]:
-        """One dataset's or all, newest first."""
-        pattern = chosen.filename and re.sub(r"([\\%_])", r"\\\1", chosen.filename)
-        tests = {
-            "dataset = {}": dataset,
-            "kind = ANY ({})": [chosen.kind] if chosen.kind else _LISTED_KINDS,
-            "status = {}": chosen.status,
-            "started_at >= {}": as_instant(chosen.since) if chosen.since else None,
-            "started_at < {}": as_instant(chosen.until) if chosen.until else None,
-            "filename ILIKE {}": pattern and pattern.replace("*", "%").replace("?", "_"),
-            "sender = {}": chosen.sender,
-            "process_id = {}": chosen.process_id,
-            "hidden = {}": chosen.hidden,
-            "(started_at, id) < ({}, {})": after,
+        """Those that the caller sees, of one dataset or of all, newest first."""
+        seen = list(map(like, caller.patterns(OVERSEERS)))
+        own = list(map(like, caller.patterns(["upload"])))
+        tests: dict[str, Sequence[object]] = {
+            _SQL["is_seen"]: (seen, own, caller.name),
+            "dataset = {}": [dataset],
+            "kind = ANY ({})": [[chosen.kind] if chosen.kind else _LISTED_KINDS],
+            "status = {}": [chosen.status],
+            "started_at >= {}": [as_instant(chosen.since) if chosen.since else None],
+            "started_at < {}": [as_instant(chosen.until) if chosen.until else None],
+            "filename ILIKE {}": [chosen.filename and like(chosen.filename)],
+            "sender = {}": [chosen.sender],
+            "process_id = {}": [chosen.process_id],
+            "hidden = {}": [chosen.hidden],
+            "(started_at, id) < ({}, {})": after or [None],
         }
-        conditions, arguments = [], list[object]([limit + 1])
-        for test, value in tests.items():
-            if value is not None:
-                values = after if value is after and after else [value]
-                conditions.append(test.format(*(f"${len(arguments) + n + 1}" for n in range(2))))
+        conditions, arguments = [_SQL["is_unresolved"]] * unresolved, list[object]([limit + 1])
+        for test, values in tests.items():
+            if None not in values:
+                conditions.append(test.format(*(f"${len(arguments) + n + 1}" for n in range(3))))
                 arguments += values
         query = _SQL["executions"].format(" AND ".join(conditions))
         return _page(await self._database.fetch(query, *arguments), limit, _execution)
@@ -132,13 +141,16 @@ class History:
         rows = await self._database.fetch(_SQL["answer"], command_id)
         return [msgspec.json.decode(error, type=Failure) if error else None for (error,) in rows]
 
-    async def totals(self) -> dict[tuple[str, str], float]:
-        rows = await self._database.fetch(_SQL["totals"])
-        return {(metric, label): value for metric, label, value in rows}
-
-    async def unowned_partitions(self) -> int:
-        [(count,)] = await self._database.fetch(_SQL["unowned_partitions"])
+    async def open_uploads(self, sender: str) -> int:
+        [(count,)] = await self._database.fetch(_SQL["open_uploads"], sender)
         return int(count)
+
+    def stop_waiting(self) -> None:
+        """The process is about to end, so waiters had better answer with what they have."""
+        self._is_ending = True
+        for waiters in self._waiters.values():
+            for news in waiters:
+                news.set()
 
     async def wait(
         self, key: str, look: Callable[[], Awaitable[T]], done: Callable[[T], bool], seconds: float
@@ -149,7 +161,7 @@ class History:
         now = asyncio.get_running_loop().time
         deadline = now() + seconds
         try:
-            while not done(seen := await look()) and now() < deadline:
+            while not done(seen := await look()) and now() < deadline and not self._is_ending:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(news.wait(), min(_POLL_SECONDS, deadline - now()))
                 news.clear()
@@ -174,6 +186,10 @@ class History:
         async with self._database.connection() as connection:
             await connection.add_listener(channel(self._database), wake)
             await asyncio.Future()
+
+
+def like(glob: str) -> str:
+    return re.sub(r"([\\%_])", r"\\\1", glob).replace("*", "%").replace("?", "_")
 
 
 def _page(rows: Sequence[asyncpg.Record], limit: int, decode: Callable[..., T]) -> Page[T]:

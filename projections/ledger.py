@@ -21,7 +21,13 @@ from forebay.schemas.commands import Command, ExecutionCommand
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
 from forebay.schemas.errors import Failure, LoadError
-from forebay.schemas.events import DatasetDefined, ErasureStarted, Fact, encode_fact
+from forebay.schemas.events import (
+    DatasetDefined,
+    ErasureStarted,
+    Fact,
+    UploadProgressed,
+    encode_fact,
+)
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Execution
 
@@ -57,8 +63,8 @@ class Outset(NamedTuple):
         if self.arrears:
             raise LoadError(
                 "table_behind_log",
-                "A replay could not bring the table up to date. Mend the cause and run "
-                f"`forebay replay`, or drop the table. {self.arrears.message}",
+                "A replay could not bring the table up to date. Mend the cause, or roll back "
+                f"the load to blame, and run `forebay replay`. {self.arrears.message}",
             )
 
 
@@ -81,6 +87,15 @@ async def running_executions(database: Database) -> list[Execution]:
     return executions_in(await database.fetch(_SQL["running"]))
 
 
+async def overdue(database: Database, now: datetime) -> list[str]:
+    return [name for (name,) in await database.fetch(_SQL["overdue"], now)]
+
+
+async def parts_of(source: Database | Connection, upload: str, start: int) -> list[tuple[int, str]]:
+    """A resumable upload's, from a chunk number on: each one's first chunk, and its request."""
+    return [(first, part) for first, part in await source.fetch(_SQL["parts"], upload, start)]
+
+
 async def record(
     connection: Connection, states: States, state: State, facts: Sequence[Fact]
 ) -> None:
@@ -91,6 +106,8 @@ async def record(
         if isinstance(event := fact.event, DatasetDefined):
             kept = (name, event.version, to_json(event.definition))
             await connection.execute(_SQL["keep_definition"], *kept)
+        elif isinstance(event, UploadProgressed) and event.part:
+            await connection.execute(_SQL["keep_part"], event.execution, *event.part)
         elif isinstance(event, ErasureStarted):
             await connection.execute(_SQL["forget_sketch"], name, event.execution)
     if answered := [f.command_offset for f in facts if f.command_offset is not None]:
@@ -189,7 +206,7 @@ class Ledger:
 
     async def beat(self) -> None:
         """Show that the partition has a living owner."""
-        if not await self._database.fetch(_SQL["beat"], *self._mine):
+        if not await self._database.fetch(_SQL["beat"], *self._mine, self._answered_below()):
             raise FencedError(self.partition)
 
     async def release(self) -> None:

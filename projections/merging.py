@@ -19,6 +19,7 @@ from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
 from forebay.schemas.validations import Refused
 
 ORIGIN = (LOAD_COLUMN, LINE_COLUMN)
+_WORTH_ANALYSING = 2000
 
 
 async def count(connection: Connection, statement: str, *arguments: object) -> int:
@@ -47,12 +48,18 @@ class Merge:
     # Conditions on the table's rows `t` and on the staged rows `s`. The others are left alone.
     scope: str = "true"
     among: str = "true"
+    # Compared, but never set.
+    fixed: Sequence[str] = ()
     # Where an upsert keeps the rows that it is about to change.
     images: str = ""
 
-    async def upsert(self, staged: int, required: Sequence[str]) -> Rows:
-        """The last row of a key wins, and only the file's own columns change."""
-        await self.analyse()
+    async def upsert(self, staged: int, required: Sequence[str]) -> tuple[Rows, int]:
+        """The last row of a key wins, and only the file's own columns change.
+
+        With `images`, it also tells how many of the changed rows were another program's.
+        """
+        if staged > _WORTH_ANALYSING:
+            await self.analyse()
         superseded = await self._count("drop_superseded") if await self._value("may_repeat") else 0
         lacking = [name for name in required if name not in self.changing]
         if lacking and (lines := await self._value("new_lines")):
@@ -60,12 +67,20 @@ class Merge:
             raise RowsRefusedError([Refused(lines, lacking[0], "required", why)])
         if self.images:
             async with self._planned():
-                [(new, changed)] = await self.connection.fetch(self._sql()["keep_images"])
+                [(new, changed, foreign)] = await self.connection.fetch(self._sql()["keep_images"])
             rows = await self.write(updates=changed > 0, inserts=new > 0)
         else:
             rows = await self.write()
-            new, changed = rows.inserted, rows.updated
-        return rows + Rows(superseded=superseded, unchanged=staged - superseded - new - changed)
+            new, changed, foreign = rows.inserted, rows.updated, 0
+        unchanged = staged - superseded - new - changed
+        return rows + Rows(superseded=superseded, unchanged=unchanged), foreign
+
+    async def displace(self) -> Rows:
+        """Insert, in place of any rows in scope that have the same keys."""
+        await self.analyse()
+        superseded = await replace(self, scope="true")._count("drop_superseded")
+        await self._count("delete_matched")
+        return await replace(self, key=(), scope="true").write() + Rows(superseded=superseded)
 
     async def overwrite(self) -> Rows:
         """Rows whose key stays are updated in place, so references to them hold."""
@@ -142,7 +157,7 @@ class Merge:
             # The table grows from slice to slice, so look each key up, whatever the statistics say.
             same_key, found = f"t.ctid = (SELECT t.ctid {found})", f"{found} OFFSET 0"
         values = [name for name in self.changing if name not in self.key]
-        assigned = list(dict.fromkeys([*values, *ORIGIN]))
+        assigned = [name for name in dict.fromkeys([*values, *ORIGIN]) if name not in self.fixed]
         kept = [name for name in self.columns if name not in self.key]
 
         def of(side: str, names: Iterable[str]) -> list[str]:
@@ -172,5 +187,5 @@ class Merge:
 def unaccounted(table: str) -> LoadError:
     return LoadError(
         "rows_unaccounted",
-        f"A trigger or rule on {table} keeps rows from changing, so nothing was done.",
+        f"A trigger or rule on {table} drops or alters the changes, so none was made.",
     )

@@ -18,7 +18,10 @@ from forebay.schemas.definition import Definition
 from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.names import LOAD_COLUMN, quote_all
 
-_FOLDED, _TOUCHED = "pg_temp.folded", "pg_temp.touched"
+_FOLDED, _TOUCHED, _SPARE = "pg_temp.folded", "pg_temp.touched", "pg_temp.spare"
+_FEW_ROWS = 1000
+# Passing over so many old versions of rows costs about as much as copying one.
+_VERSIONS_PER_COPY = 20
 
 
 class Mirror:
@@ -29,6 +32,7 @@ class Mirror:
         self._key = definition.schema.key
         self._columns = dataset.columns(definition)
         self._names = [name for name, _ in self._columns]
+        self._rows = self._analysed = self._updating_loads = self._waste = 0
         # The dataset, as if the temporary table were its own.
         self.draft = replace(
             dataset, table=_FOLDED, has_table=True, definition=with_key_alone(definition)
@@ -41,6 +45,26 @@ class Mirror:
             await self._connection.execute(
                 f"CREATE TEMP TABLE {_TOUCHED} ON COMMIT DROP AS SELECT {key} FROM {_FOLDED}"
             )
+
+    async def tend(self, written: Rows) -> None:
+        """After each load, so that a fold of thousands stays linear.
+
+        Nothing analyses or vacuums within a transaction, and each look at a key walks all of its
+        old versions.
+        """
+        self._rows += written.inserted
+        self._updating_loads += written.updated > 0
+        self._waste += written.updated * self._updating_loads
+        if self._waste > _VERSIONS_PER_COPY * (self._rows + _FEW_ROWS):
+            await self._stage.clear(_SPARE, self._columns)
+            await self._connection.execute(
+                f"INSERT INTO {_SPARE} TABLE {_FOLDED}; TRUNCATE {_FOLDED}; "
+                f"INSERT INTO {_FOLDED} TABLE {_SPARE}"
+            )
+            self._waste = self._updating_loads = self._analysed = 0
+        if self._key and self._rows > 2 * self._analysed + _FEW_ROWS:
+            await self._connection.execute(f"ANALYZE {_FOLDED} ({quote_all(self._key)})")
+            self._analysed = self._rows
 
     async def touch_staged(self) -> None:
         """Bring the keys of the load that was staged last into the scope."""
@@ -90,7 +114,14 @@ class Mirror:
     def _merge(self, key: Sequence[str], scope: str) -> Merge:
         changing = [*self._names, *ORIGIN]
         return Merge(
-            self._connection, self._table, _FOLDED, self._names, key, changing, scope=scope
+            self._connection,
+            self._table,
+            _FOLDED,
+            self._names,
+            key,
+            changing,
+            scope=scope,
+            fixed=self.draft.fixed_columns,
         )
 
     async def _touch(self, rows: str) -> None:

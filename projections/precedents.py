@@ -22,8 +22,8 @@ async def earlier_like(connection: Connection, execution: Execution) -> list[Exe
 async def sketches_of_namesakes(
     connection: Connection, dataset: Dataset, execution: Execution
 ) -> list[tuple[str, bytes]]:
-    """Of the live loads with the same file name, newest first."""
-    named = (dataset.name, execution.filename, dataset.base_load)
+    """Of the sender's live loads with the same file name, newest first."""
+    named = (dataset.name, execution.filename, dataset.base_load, execution.request.sender)
     return [
         (other, sketch)
         for other, sketch in await connection.fetch(_SQL["sketches_of_namesakes"], *named)

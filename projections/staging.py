@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from forebay.projections.database import Connection
 from forebay.projections.merging import ORIGIN
@@ -28,6 +29,16 @@ class Stage:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._columns: dict[str, Columns] = {}
+
+    @asynccontextmanager
+    async def savepoint(self) -> AsyncIterator[None]:
+        before = dict(self._columns)
+        try:
+            async with self.connection.transaction():
+                yield
+        except BaseException:
+            self._columns = before
+            raise
 
     async def clear(self, table: str, columns: Columns, extra: str = "") -> None:
         if self._columns.get(table) == columns:

@@ -43,7 +43,11 @@ class States:
     async def save(self, connection: Connection, state: State) -> None:
         dataset, execution = state
         await connection.execute(
-            self._sql["save_dataset"], dataset.name, dataset.version, to_json(dataset)
+            self._sql["save_dataset"],
+            dataset.name,
+            dataset.version,
+            to_json(dataset),
+            *(dataset.last_loaded_at, dataset.due_at, dataset.late),
         )
         if execution is not None:
             await connection.execute(self._sql["save_execution"], *_row(execution))

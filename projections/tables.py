@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import asyncpg
 from msgspec.structs import replace
@@ -65,6 +66,8 @@ async def create_table(
     )
     with refusals():
         await ensure_schema(connection, schema)
+        for statement in adoption.prelude if adoption else ():
+            await make_unless_there(connection, statement)
         try:
             await connection.execute(script)
         except (asyncpg.DuplicateTableError, asyncpg.DuplicateObjectError) as error:
@@ -109,6 +112,12 @@ async def fit_table(
         if columns and not loaded and await has_rows(connection, table):
             raise LoadError("definition_locked", f"{table} holds rows that Forebay did not load.")
         await change(connection, table, "; ".join(f"ALTER TABLE {table} {c}" for c in changes))
+
+
+async def make_unless_there(connection: Connection, statement: str) -> None:
+    with suppress(asyncpg.DuplicateObjectError, asyncpg.DuplicateTableError):
+        async with connection.transaction():
+            await connection.execute(statement)
 
 
 async def drop_table(connection: Connection, table: str) -> int:

@@ -54,6 +54,8 @@ class Write:
         self._into = dataset.table
         self._required: list[str] = []
         self._defaulted: Columns = ()
+        # How many rows an upsert has changed that another program had inserted.
+        self.taken_over = 0
         self._copied = self._deleted = self._first_page = 0
 
     async def receive(
@@ -122,6 +124,15 @@ class Write:
                 await self._footprints.keep_pages(self._execution, self._first_page)
             return rows
 
+    async def finish_displacing(self, scope: str) -> Rows:
+        """In place of `finish`, for staged rows whose keys the table's rows `t` may have."""
+        names, key = [name for name, _ in self._columns], self._definition.schema.key
+        with refusals():
+            merge = Merge(
+                self._connection, self._dataset.table, STAGED, names, key, names, scope=scope
+            )
+            return await merge.displace()
+
     @property
     def _staged(self) -> bool:
         return self._into in (RECEIVED, STAGED)
@@ -174,7 +185,16 @@ class Write:
         if self._mode == "upsert":
             return await self._upsert(names, present, max_refused)
         key = await self._references.key_among(names)
-        merge = Merge(connection, table, STAGED, names, key, names, max_refused)
+        merge = Merge(
+            connection,
+            table,
+            STAGED,
+            names,
+            key,
+            names,
+            max_refused,
+            fixed=self._dataset.fixed_columns,
+        )
         if self._mode != "overwrite":
             return await merge.write()
         await self._references.refuse_absence(STAGED, key, names)
@@ -186,7 +206,7 @@ class Write:
         images = await self._footprints.clear_images(self._columns) if self._execution else ""
         table, key = self._dataset.table, self._definition.schema.key
         merge = Merge(self._connection, table, STAGED, names, key, changing, limit, images=images)
-        rows = await merge.upsert(self._copied, required)
+        rows, self.taken_over = await merge.upsert(self._copied, required)
         if self._execution:
             await self._footprints.keep_images(self._execution, rows.inserted + rows.updated)
         return rows

@@ -1,5 +1,7 @@
 """Commands: what is asked of a dataset. `decide` answers each with events."""
 
+from datetime import datetime
+
 from msgspec import Struct
 
 from forebay.schemas.dataset import Adoption, Standing
@@ -10,6 +12,7 @@ from forebay.schemas.execution import (
     Job,
     Reading,
     Request,
+    Resumable,
     Rows,
     Scope,
     SecretPlace,
@@ -52,6 +55,23 @@ class AbandonUpload(ExecutionCommand, frozen=True, kw_only=True, tag="abandon_up
     error: Failure
 
 
+class AcceptPart(ExecutionCommand, frozen=True, kw_only=True, tag="accept_part"):
+    """More of a resumable upload is in the log."""
+
+    # None if nobody waits for the answer.
+    id: str | None
+    # The request whose chunks these are, and the upload before and with them.
+    part: str
+    before: Resumable
+    after: Resumable
+    # Of the whole upload, if it is whole and the server has seen all of it.
+    sha256: str | None = None
+
+
+class ResumeUpload(ExecutionCommand, frozen=True, kw_only=True, tag="resume_upload"):
+    id: str
+
+
 class Approve(ExecutionCommand, frozen=True, kw_only=True, tag="approve"):
     id: str
     by: str
@@ -70,7 +90,7 @@ class StartJob(ExecutionCommand, frozen=True, kw_only=True, tag="start_job"):
 
 
 # These name themselves, so that their sender can wait for the answer.
-Answered = Define | SetArchivePassword | Approve | Terminate
+Answered = Define | SetArchivePassword | Approve | Terminate | AcceptPart | ResumeUpload
 Requested = Answered | Execute | CompleteUpload | AbandonUpload | StartJob
 
 
@@ -82,6 +102,10 @@ class Refuse(Command, frozen=True, kw_only=True):
 
     id: str
     error: Failure
+
+
+class MarkLate(Command, frozen=True, kw_only=True):
+    now: datetime
 
 
 class Revise(ExecutionCommand, frozen=True, kw_only=True):
@@ -107,6 +131,7 @@ class Findings(Struct, frozen=True, kw_only=True):
     batches: int
     # Where the last of them lies in the dataset's partition of the validations topic.
     offset: int
+    ended_at: datetime | None = None
     # None unless the attempt reached the end of the file.
     reading: Reading | None = None
 
@@ -122,6 +147,7 @@ class Conclude(ExecutionCommand, frozen=True, kw_only=True):
     resembles: str | None = None
     # The live execution that gives way to it.
     replaces: str | None = None
+    taken_over: int = 0
     # False when the rows have been rolled back, and only the verdict is to be recorded.
     written: bool = True
 

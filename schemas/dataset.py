@@ -1,10 +1,13 @@
 """A dataset: a name, a versioned definition and one table."""
 
+from datetime import datetime
+
 from msgspec import Struct
 
 from forebay.schemas.definition import Definition
 from forebay.schemas.execution import Conventions, SecretPlace
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.spans import span_of
 
 
 class Adoption(Struct, frozen=True, kw_only=True):
@@ -14,8 +17,12 @@ class Adoption(Struct, frozen=True, kw_only=True):
     types: dict[str, str]
     # The fields that PostgreSQL fills in when a file lacks them.
     defaulted: tuple[str, ...]
+    # Identities that are GENERATED ALWAYS, which no UPDATE may name.
+    fixed: tuple[str, ...]
     key: tuple[str, ...]
-    # In SQL: its columns and primary key, and statements for its other constraints and indexes.
+    # In SQL: statements for what it needs, its columns and primary key, and statements for its
+    # other constraints and its indexes.
+    prelude: tuple[str, ...]
     columns: tuple[str, ...]
     constraints: tuple[str, ...]
 
@@ -51,6 +58,10 @@ class Dataset(Standing, frozen=True, kw_only=True):
     # The different conventions that each sender's live loads have shown, and how many showed each.
     conventions: dict[str, tuple[tuple[Conventions, int], ...]] = {}
     archive_password: SecretPlace | None = None
+    # When its newest file loaded, and since when its definition has expected files.
+    last_loaded_at: datetime | None = None
+    expecting_since: datetime | None = None
+    late: bool = False
     # The number of its latest event.
     sequence: int = 0
 
@@ -62,6 +73,17 @@ class Dataset(Standing, frozen=True, kw_only=True):
     @property
     def key(self) -> tuple[str, ...]:
         return self.definition.schema.key if self.definition else ()
+
+    @property
+    def due_at(self) -> datetime | None:
+        """When it is late, unless a file loads first."""
+        if not (self.definition and self.definition.expect_every and self.expecting_since):
+            return None
+        return (self.last_loaded_at or self.expecting_since) + span_of(self.definition.expect_every)
+
+    @property
+    def fixed_columns(self) -> tuple[str, ...]:
+        return self.adoption.fixed if self.adoption else ()
 
     def habits_of(self, sender: str) -> Conventions:
         """What all of the sender's earlier files agree on."""

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from forebay.schemas import admission, commands, events
+from forebay.schemas import admission, commands, events, resuming
 from forebay.schemas.dataset import Adoption, Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import Event
 from forebay.schemas.execution import Approval, Execution, Step
+from forebay.schemas.names import LOAD_COLUMN
 from forebay.schemas.redefining import adapted, objection, table_of
 
 MAX_CRASHES = 3
@@ -47,6 +48,12 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
             return [
                 events.TableRefolded(execution=cause, table=table, rows=rows, standing=standing)
             ]
+        case commands.MarkLate(now=now):
+            if dataset.late or (due := dataset.due_at) is None or now < due:
+                return []
+            return [events.DatasetLate(due_at=due, last_loaded_at=dataset.last_loaded_at)]
+        case commands.AcceptPart() | commands.ResumeUpload():
+            return resuming.decide(execution, command)
         case _ if execution is None:
             return []
         case _ if execution.status != "running":
@@ -219,6 +226,7 @@ def _adopted(
         mode="create",
         load_number=command.load_number,
         rows=command.rows,
+        where=f"{LOAD_COLUMN} = {command.load_number}",
     )
 
 
@@ -260,7 +268,9 @@ def _conclude(dataset: Dataset, execution: Execution, command: commands.Conclude
         table=dataset.table,
         mode=execution.mode or "append",
         load_number=command.load_number,
+        where=f"{LOAD_COLUMN} = {command.load_number}",
         replaces=command.replaces,
+        taken_over=command.taken_over,
         rows=rows,
     )
     return [validated, loaded]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.spans import SPAN
 from forebay.schemas.table_schema import Schema, check_identifier
 
 Mode = Literal["append", "create", "overwrite", "upsert"]
@@ -73,6 +74,8 @@ class Definition(_Part, frozen=True):
     forbid_tabs_and_line_breaks: bool = False
     thresholds: Thresholds = Thresholds()
     require_approval: bool = False
+    # The longest time between two files, such as 90m, 25h or 7d.
+    expect_every: Annotated[str, Meta(pattern=SPAN)] | None = None
 
     default_mode: Mode | None = None
     allowed_modes: Annotated[tuple[Mode, ...], Meta(min_length=1)] | None = None

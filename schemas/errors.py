@@ -36,6 +36,18 @@ class UnauthorizedError(ForebayError):
     pass
 
 
+class ForbiddenError(ForebayError):
+    """The token is valid, but lacks a role."""
+
+
+class BusyError(ForebayError):
+    """The sender, or the server, has as much open as a setting allows."""
+
+
+class GoneError(ForebayError):
+    pass
+
+
 class NotReadyError(ForebayError):
     pass
 

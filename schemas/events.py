@@ -16,6 +16,7 @@ from forebay.schemas.execution import (
     Content,
     Job,
     Request,
+    Resumable,
     Rows,
     Scope,
     SecretPlace,
@@ -31,6 +32,8 @@ class Event(Struct, frozen=True, kw_only=True):
 
 
 class DatasetDefined(Event, frozen=True, kw_only=True):
+    """A dataset has a new version of its definition."""
+
     type = "forebay.dataset.defined"
     table: str
     version: int
@@ -43,9 +46,19 @@ class DatasetDefined(Event, frozen=True, kw_only=True):
 
 
 class ArchivePasswordSet(Event, frozen=True, kw_only=True):
+    """The password of a dataset's archives was set or removed."""
+
     type = "forebay.dataset.archive_password_set"
     command: str
     secret: SecretPlace | None
+
+
+class DatasetLate(Event, frozen=True, kw_only=True):
+    """No file has loaded within `expect_every`. It is sent once until one does."""
+
+    type = "forebay.dataset.late"
+    due_at: datetime
+    last_loaded_at: datetime | None
 
 
 class CommandDeclined(Event, frozen=True, kw_only=True):
@@ -61,18 +74,34 @@ class ExecutionEvent(Event, frozen=True, kw_only=True):
 
 
 class UploadStarted(ExecutionEvent, frozen=True, kw_only=True):
+    """A file has begun to arrive, or a rerun of one has begun."""
+
     type = "forebay.upload.started"
     mode: Mode
     request: Request
     upload: Upload
 
 
+class UploadProgressed(ExecutionEvent, frozen=True, kw_only=True):
+    """A resumable upload has more bytes, or its sender is about to resume it."""
+
+    type = "forebay.upload.progressed"
+    command: str | None
+    resumable: Resumable
+    # The request that has added chunks, and the number of the first of them.
+    part: tuple[str, int] | None = None
+
+
 class UploadCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """All of a file's bytes are in the log."""
+
     type = "forebay.upload.completed"
     content: Content
 
 
 class ValidationStarted(ExecutionEvent, frozen=True, kw_only=True):
+    """A pass over the file has begun. Only the last one counts."""
+
     type = "forebay.validation.started"
     attempt: int
     # Whether good rows stream into the table as they are found.
@@ -82,21 +111,31 @@ class ValidationStarted(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class ValidationCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """Every row has been judged."""
+
     type = "forebay.validation.completed"
     definition_version: int
     findings: Findings
 
 
 class LoadCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """A file's good rows are committed to the table."""
+
     type = "forebay.load.completed"
     table: str
     mode: Mode
     load_number: int
     rows: Rows
+    # The SQL condition for the rows that it inserted or updated.
+    where: str
     replaces: str | None = None
+    # How many of the updated rows another program had inserted.
+    taken_over: int = 0
 
 
 class LoadHeld(ExecutionEvent, frozen=True, kw_only=True):
+    """A file waits for approval."""
+
     type = "forebay.load.held"
     holds: tuple[Failure, ...]
     # The dataset's highest load number just now, unless the file has an earlier place.
@@ -104,12 +143,16 @@ class LoadHeld(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class LoadApproved(ExecutionEvent, frozen=True, kw_only=True):
+    """A waiting file may load."""
+
     type = "forebay.load.approved"
     command: str
     approval: Approval
 
 
 class DryRunCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """A dry run has ended, and loaded nothing."""
+
     type = "forebay.execution.validated"
     # What the load would have done, and why it would have waited.
     rows: Rows
@@ -117,17 +160,23 @@ class DryRunCompleted(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class DuplicateFound(ExecutionEvent, frozen=True, kw_only=True):
+    """A file repeats an earlier one, and was not loaded."""
+
     type = "forebay.execution.duplicate"
     original: str
 
 
 class ExecutionTerminated(ExecutionEvent, frozen=True, kw_only=True):
+    """Someone stopped an execution. The table is as it was."""
+
     type = "forebay.execution.terminated"
     command: str
     by: str
 
 
 class ExecutionRolledBack(ExecutionEvent, frozen=True, kw_only=True):
+    """A load or a drop is no longer live."""
+
     type = "forebay.execution.rolled_back"
     table: str
     load_number: int
@@ -146,6 +195,8 @@ class TableRefolded(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class TableDropped(ExecutionEvent, frozen=True, kw_only=True):
+    """A dataset's table is gone, until the next load."""
+
     type = "forebay.table.dropped"
     table: str
     load_number: int
@@ -153,36 +204,50 @@ class TableDropped(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class ExecutionDeleted(ExecutionEvent, frozen=True, kw_only=True):
+    """Someone deleted an execution, at a scope."""
+
     type = "forebay.execution.deleted"
     scope: Scope
     by: str
 
 
 class ErasureStarted(ExecutionEvent, frozen=True, kw_only=True):
+    """An execution's bytes and rejects are being erased."""
+
     type = "forebay.erasure.started"
 
 
 class ErasureCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """Kafka no longer has an execution's bytes and rejects."""
+
     type = "forebay.erasure.completed"
 
 
 class JobStarted(ExecutionEvent, frozen=True, kw_only=True):
+    """A job has been asked for."""
+
     type = "forebay.job.started"
     job: Job
     request: Request
 
 
 class JobResumed(ExecutionEvent, frozen=True, kw_only=True):
+    """A job starts again, as its worker died."""
+
     type = "forebay.job.resumed"
 
 
 class JobCompleted(ExecutionEvent, frozen=True, kw_only=True):
+    """A job, or its dry run, has ended well."""
+
     type = "forebay.job.completed"
     rows: Rows
     undone: tuple[str, ...]
 
 
 class JobFailed(ExecutionEvent, frozen=True, kw_only=True):
+    """A job was refused or failed, and changed nothing."""
+
     type = "forebay.job.failed"
     error: Failure
     rows: Rows = Rows()
@@ -201,14 +266,20 @@ class ExecutionFailed(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class UploadFailed(ExecutionFailed, frozen=True):
+    """A file did not arrive whole, or cannot be unpacked."""
+
     type = "forebay.upload.failed"
 
 
 class ValidationFailed(ExecutionFailed, frozen=True):
+    """A file cannot be read, or has too many rejects."""
+
     type = "forebay.validation.failed"
 
 
 class LoadFailed(ExecutionFailed, frozen=True):
+    """PostgreSQL would not take a file."""
+
     type = "forebay.load.failed"
 
 
@@ -232,7 +303,7 @@ class Fact(Struct, frozen=True):
     command_offset: int | None = None
 
 
-class _CloudEvent(Struct, kw_only=True):
+class Envelope(Struct, kw_only=True):
     specversion: str = "1.0"
     id: str
     source: str = "/forebay"
@@ -250,7 +321,7 @@ class _CloudEvent(Struct, kw_only=True):
 
 def encode_fact(fact: Fact) -> bytes:
     return msgspec.json.encode(
-        _CloudEvent(
+        Envelope(
             id=f"{fact.dataset}/{fact.sequence}",
             type=fact.event.type,
             subject=fact.dataset,
@@ -263,7 +334,7 @@ def encode_fact(fact: Fact) -> bytes:
 
 
 def decode_fact(encoded: bytes) -> Fact:
-    envelope = msgspec.json.decode(encoded, type=_CloudEvent)
+    envelope = msgspec.json.decode(encoded, type=Envelope)
     if envelope.formatversion > FORMAT:
         raise ForebayError(
             "log_too_new", "A newer Forebay has written to this log. Upgrade this one."

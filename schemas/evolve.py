@@ -33,7 +33,24 @@ def evolve(
         execution = start_job(dataset, event, fact.time)
     elif execution is not None:
         execution = _with_action(_evolve_execution(dataset, execution, fact), fact)
-    return _evolve_dataset(replace(dataset, sequence=fact.sequence), execution, event), execution
+    dataset = _evolve_freshness(replace(dataset, sequence=fact.sequence), fact)
+    return _evolve_dataset(dataset, execution, event), execution
+
+
+def _evolve_freshness(dataset: Dataset, fact: Fact) -> Dataset:
+    match fact.event:
+        case events.DatasetLate():
+            return replace(dataset, late=True)
+        # A file that takes an earlier one's place brings nothing new.
+        case events.LoadCompleted(load_number=number) if number > dataset.loads:
+            return replace(dataset, last_loaded_at=fact.time, late=False)
+        case events.DatasetDefined(definition=definition):
+            since = (dataset.expecting_since or fact.time) if definition.expect_every else None
+            due = replace(dataset, definition=definition, expecting_since=since).due_at
+            still_late = dataset.late and due is not None and due <= fact.time
+            return replace(dataset, expecting_since=since, late=still_late)
+        case _:
+            return dataset
 
 
 def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event) -> Dataset:
@@ -159,6 +176,8 @@ def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Exe
                     validation="validating" if execution.attempt else "waiting_to_validate"
                 )
             return replace(step(acquisition="uploaded"), upload=upload, uploaded_at=fact.time)
+        case events.UploadProgressed() if execution.upload:
+            return replace(execution, upload=replace(execution.upload, resumable=event.resumable))
         case events.RowsExported():
             return replace(step(acquisition="uploaded"), upload=event.upload, uploaded_at=fact.time)
         case events.ValidationStarted():
@@ -166,6 +185,7 @@ def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Exe
             return replace(
                 step(validation="validating", load=load),
                 attempt=event.attempt,
+                attempted_at=fact.time,
                 crashes=execution.crashes + event.after_crash,
                 archive_password=dataset.archive_password,
                 results_from=execution.results_from if execution.attempt else event.results_from,
@@ -176,6 +196,7 @@ def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Exe
                 rows=event.findings.rows,
                 reading=event.findings.reading,
                 definition_version=event.definition_version,
+                validated_at=event.findings.ended_at,
                 results_until=event.findings.offset + 1,
             )
         case events.LoadCompleted():
@@ -184,6 +205,7 @@ def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Exe
                 status="loaded",
                 table=event.table,
                 mode=event.mode,
+                taken_over=event.taken_over,
                 load_number=event.load_number,
                 definition_version=dataset.version,
                 undone=(event.replaces,) if event.replaces else (),

@@ -132,11 +132,27 @@ class Content(Struct, frozen=True):
     sha256: str
 
 
+class Resumable(Struct, frozen=True, kw_only=True):
+    """How far an upload has got that may arrive in several requests."""
+
+    # None until its sender knows.
+    length: int | None
+    received: int = 0
+    # The first is empty, and marks where the upload starts in the log.
+    chunks: int = 1
+    # Raised when a sender asks where to go on. Requests from before then can add no more.
+    generation: int = 0
+    expires_at: datetime
+    # The tus header, as it was sent.
+    metadata: str
+
+
 class Upload(Struct, frozen=True):
     id: str
     # Where its first chunk lies in the dataset's partition of the chunks topic.
     offset: int
     content: Content | None = None
+    resumable: Resumable | None = None
 
 
 class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -220,6 +236,8 @@ class Execution(Struct, frozen=True, kw_only=True):
     replaced_by: str | None = None
     # The executions that it rolled back or replaced, or that a dry run would.
     undone: tuple[str, ...] = ()
+    # The rows that it updated and that another program had inserted. No log has what they were.
+    taken_over: int = 0
     # Left out of the history's lists.
     hidden: bool = False
     # Pending from when PostgreSQL has let go of its data until Kafka has too.
@@ -228,6 +246,9 @@ class Execution(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     started_at: datetime
     uploaded_at: datetime | None = None
+    # When the last attempt began, and when it had judged the last row.
+    attempted_at: datetime | None = None
+    validated_at: datetime | None = None
     finished_at: datetime | None = None
     created_dataset: bool = False
     definition_version: int | None = None

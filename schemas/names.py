@@ -86,3 +86,8 @@ def column_name(header: str, position: int, taken: Iterable[str]) -> str:
         repeat += 1
         name = cut(stem, f"_{repeat}")
     return name
+
+
+def natural_order(path: str) -> tuple[str, str]:
+    """part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path), path

@@ -1,6 +1,7 @@
 """Settings. Each field `name` is read from the variable FOREBAY_NAME."""
 
 from collections.abc import Mapping
+from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 
 import msgspec
@@ -13,6 +14,7 @@ GIB = 1 << 30
 DEFAULT_PORT = 8420
 
 Positive = Annotated[int, Meta(gt=0)]
+Seconds = Annotated[float, Meta(gt=0)]
 SchemaName = Annotated[str, Meta(pattern=r"^[a-z_][a-z0-9_]{0,62}\Z")]
 
 
@@ -20,6 +22,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Clients
     url: str | None = None
     token: str | None = None
+    ca_file: str | None = None
 
     # The local stack
     data_dir: str | None = None
@@ -28,7 +31,18 @@ class Settings(Struct, frozen=True, kw_only=True):
     # The API
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(gt=0, lt=65536)] | None = None
-    upload_idle_seconds: Annotated[float, Meta(gt=0)] = 60
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+    behind_proxy: bool = False
+    metrics_token: str | None = None
+    upload_idle_seconds: Seconds = 60
+    connection_idle_seconds: Seconds = 30
+    max_connections: Positive = 900
+    max_uploads: Positive = 256
+    max_uploads_per_sender: Positive = 64
+    max_listeners_per_sender: Positive = 16
+    # How long work in progress may go on after SIGTERM.
+    drain_seconds: Seconds = 20
 
     # PostgreSQL
     postgres_dsn: str | None = None
@@ -37,7 +51,11 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # Kafka
     kafka_bootstrap_servers: str | None = None
-    kafka_security_protocol: Literal["PLAINTEXT", "SASL_PLAINTEXT"] = "PLAINTEXT"
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_ca_file: str | None = None
+    kafka_cert_file: str | None = None
+    kafka_key_file: str | None = None
     kafka_username: str | None = None
     kafka_password: str | None = None
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}\Z")] = "forebay"
@@ -87,6 +105,11 @@ class Settings(Struct, frozen=True, kw_only=True):
                 raise UsageError("invalid_setting", f"{variable(name)}: {reason}.") from None
         return msgspec.convert(given, cls, strict=False)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether only this machine's own programs can reach the API."""
+        return is_loopback(self.host) and not self.behind_proxy
+
     def require(self, name: str) -> str:
         if value := getattr(self, name):
             return str(value)
@@ -94,6 +117,13 @@ class Settings(Struct, frozen=True, kw_only=True):
             "missing_setting",
             f"Set {variable(name)}, or run `forebay up` for a local Kafka and PostgreSQL.",
         )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def variable(name: str) -> str:

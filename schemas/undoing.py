@@ -36,7 +36,8 @@ def shift(before: Sequence[Execution], after: Sequence[Execution], *, on_top: bo
     first = min((each.number for each in (*gone, *come)), default=math.inf)
     lowest = 0 if on_top else min((each.number for each in stay), default=math.inf)
     later = [each for each in stay if each.number > first]
-    return Shift(gone, come, later, [each for each in upserts(gone) if each.number > lowest])
+    overlying = [each for each in upserts(gone) if each.number > lowest or each.taken_over]
+    return Shift(gone, come, later, overlying)
 
 
 def upserts(loads: Iterable[Execution]) -> list[Execution]:
@@ -94,6 +95,17 @@ def check_revivable(load: Execution, then: Definition, now: Definition) -> None:
             f"This needs the rows of {load.title}, but the definition has changed since, to "
             f"{', and to '.join(losses[:8])}.",
         )
+
+
+def check_own_rows(gone: Iterable[Execution]) -> None:
+    for load in gone:
+        if load.taken_over:
+            raise LoadError(
+                "outside_changes",
+                f"{load.title} updated {load.taken_over:,} rows that another program had inserted. "
+                "What they were is no longer known, so undoing it would delete them. "
+                "`force` does that.",
+            )
 
 
 def outside_changes(dataset: Dataset, mending: Rows) -> Failure:

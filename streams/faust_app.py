@@ -17,6 +17,7 @@ from forebay.schemas.errors import UnavailableError
 from forebay.schemas.settings import MIB, Settings
 from forebay.streams.log.reader import Place
 from forebay.streams.log.records import Record
+from forebay.streams.log.topics import tls_context
 from forebay.streams.tasks import Tasks
 
 _SESSION_SECONDS = 10  # how long a dead worker keeps its partitions
@@ -126,10 +127,15 @@ def _record(message: Any) -> Record:
 
 def _new_app(group: str, settings: Settings, state_folder: str) -> _App:
     servers = settings.require("kafka_bootstrap_servers").split(",")
-    credentials = None
-    if settings.kafka_security_protocol == "SASL_PLAINTEXT":
+    tls = tls_context(settings)
+    credentials = tls and faust.SSLCredentials(tls)
+    if settings.kafka_security_protocol.startswith("SASL"):
+        # Without the context on the credentials, Faust would log in over a plain connection.
         credentials = faust.SASLCredentials(
-            username=settings.kafka_username, password=settings.kafka_password
+            username=settings.kafka_username,
+            password=settings.kafka_password,
+            mechanism=settings.kafka_sasl_mechanism,
+            ssl_context=tls,
         )
     return _App(
         group,

@@ -1,8 +1,11 @@
 """The agent that owns datasets. Its consumer group decides which worker owns which."""
 
+import asyncio
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from forebay.projections import ledger
+from forebay.schemas.commands import MarkLate
 from forebay.schemas.errors import UnavailableError
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import Record
@@ -13,6 +16,9 @@ from forebay.streams.owning.partition_owner import PartitionOwner
 from forebay.streams.owning.resources import Resources
 from forebay.streams.refolding.replay import partitions_behind
 from forebay.streams.tasks import Tasks
+
+_FRESHNESS_SECONDS = 1
+_DRAIN_POLL_SECONDS = 0.05
 
 
 class IngestAgent:
@@ -55,6 +61,21 @@ class IngestAgent:
             owner.start(mine, ends[log.commands, number])
         ledgers = {number: owner.ledger for number, owner in owners.items()}
         self._tasks.spawn(Eraser(resources, ledgers).run())
+        self._tasks.spawn(self._watch_freshness())
+
+    async def _watch_freshness(self) -> None:
+        while True:
+            for name in await ledger.overdue(self._resources.database, now := datetime.now(UTC)):
+                if owner := self._owners.get(self._log.partition_of(name)):
+                    await owner.ledger.decide(MarkLate(dataset=name, now=now))
+            await asyncio.sleep(_FRESHNESS_SECONDS)
+
+    async def drain(self) -> None:
+        """Return once no execution is at work, none can begin, and every event is sent."""
+        await self._resources.take_all_places()
+        for owner in list(self._owners.values()):
+            while await owner.ledger.outgoing():
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
     async def revoke(self) -> None:
         owners, self._owners, self._live = self._owners, {}, LiveChunks()

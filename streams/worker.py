@@ -23,6 +23,8 @@ from forebay.streams.refolding.replay import Replay
 from forebay.streams.tasks import Tasks
 
 _RETRY_SECONDS = 1
+# For the last events to reach the history, where their senders wait.
+_PROJECTING_SECONDS = 0.2
 # Beside one for each running execution: for decisions, the relays and the history.
 _SPARE_CONNECTIONS = 8
 
@@ -50,16 +52,24 @@ async def _serve(settings: Settings, threads: Executor, process_id: str) -> None
         stack.push_async_callback(tasks.stop)
         resources = Resources(settings, database, log, threads, process_id)
         # Two apps, so that a flood of rejects to record never delays a chunk or a command.
+        ingest = IngestAgent(resources, tasks)
         agents: dict[str, Agent] = {
             f"{settings.consumer_group}-history": HistoryAgent(database, topics, tasks),
-            settings.consumer_group: IngestAgent(resources, tasks),
+            settings.consumer_group: ingest,
         }
         for group, agent in agents.items():
             stack.push_async_callback(_let_go, agent)
             await stack.enter_async_context(run_agent(agent, group, settings, tasks))
             # Before Faust leaves the group too, or the next owner would take this for a crash.
             stack.push_async_callback(_let_go, agent)
-        await tasks.raise_first_fault()
+        try:
+            await tasks.raise_first_fault()
+        except asyncio.CancelledError:
+            # What does not end in time is rolled back, and the next owner runs it again.
+            with suppress(TimeoutError, UnavailableError):
+                await asyncio.wait_for(ingest.drain(), settings.drain_seconds)
+                await asyncio.sleep(_PROJECTING_SECONDS)
+            raise
 
 
 async def _let_go(agent: Agent) -> None:

@@ -8,12 +8,15 @@ from typing import Any, Protocol, TypeVar
 import click
 import msgspec
 
-from forebay.api.client import Client
+from forebay.api.client.client import Client
 from forebay.api.contract import parameter_schema
+from forebay.schemas.errors import ForebayError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = 1, 2, 3
+
+to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 output_option = click.option(
@@ -28,15 +31,25 @@ class Connect(Protocol):
     def __call__(self, *, may_start: bool = False) -> Client: ...
 
 
+def dataset_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """For the shell's completion."""
+    connect: Connect = context.obj
+    try:
+        with connect() as client:
+            return [d.name for d in client.datasets() if d.name and d.name.startswith(typed)]
+    except ForebayError:
+        return []
+
+
 def print_json(value: object) -> None:
-    click.echo(msgspec.json.encode(value))
+    click.echo(to_json(value))
 
 
 def print_json_list(items: Iterable[object]) -> None:
     """In the API's form for lists, and one by one, as there may be millions."""
     click.echo('{"items":[', nl=False)
     for index, item in enumerate(items):
-        click.echo(b"," * bool(index) + msgspec.json.encode(item), nl=False)
+        click.echo(b"," * bool(index) + to_json(item), nl=False)
     click.echo('],"next":null}')
 
 

@@ -12,17 +12,19 @@ from forebay.api.cli import report
 from forebay.api.cli.common import (
     FILE,
     Connect,
+    dataset_names,
     json_option,
     options_from,
     output_option,
     print_json_list,
     save,
+    to_json,
 )
 from forebay.api.contract import DatasetView, ExportQuery
 
 
 @click.command()
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=dataset_names)
 @click.argument("file", type=FILE)
 @json_option
 @click.pass_obj
@@ -33,7 +35,7 @@ def define(connect: Connect, dataset: str, file: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("dataset", required=False)
+@click.argument("dataset", required=False, shell_complete=dataset_names)
 @json_option
 @click.pass_obj
 def datasets(connect: Connect, dataset: str | None, as_json: bool) -> None:
@@ -61,7 +63,7 @@ def _show(view: DatasetView, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=dataset_names)
 @click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
 @json_option
 @click.pass_obj
@@ -76,15 +78,14 @@ def rows(connect: Connect, dataset: str, limit: int, as_json: bool) -> None:
         click.echo("\n".join(report.columns([list(found[0]), *cells])))
 
 
-def _cell(value: msgspec.Raw) -> str:
-    written = bytes(value).decode()
-    if written.startswith('"'):
-        return msgspec.json.decode(value, type=str)
-    return "" if written == "null" else written
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else to_json(value).decode()
 
 
 @click.command()
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=dataset_names)
 @options_from(ExportQuery)
 @output_option
 @json_option
@@ -101,7 +102,7 @@ def export(
 
 
 @click.command("archive-password")
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=dataset_names)
 @click.option("--remove", is_flag=True, help="Stop using the dataset's password.")
 @click.pass_obj
 def archive_password(connect: Connect, dataset: str, remove: bool) -> None:

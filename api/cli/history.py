@@ -9,6 +9,7 @@ import click
 from forebay.api.cli import report
 from forebay.api.cli.common import (
     Connect,
+    dataset_names,
     json_option,
     options_from,
     output_option,
@@ -22,7 +23,7 @@ from forebay.schemas.validations import Cause, Reject, RejectFilter
 
 
 @click.command()
-@click.argument("dataset", required=False)
+@click.argument("dataset", required=False, shell_complete=dataset_names)
 @click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
 @options_from(HistoryFilter, but="")
 @json_option

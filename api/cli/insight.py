@@ -8,7 +8,15 @@ from typing import Any
 import click
 
 from forebay.api.cli import report
-from forebay.api.cli.common import EXIT_FAILED, FILE, Connect, json_option, options_from, print_json
+from forebay.api.cli.common import (
+    EXIT_FAILED,
+    FILE,
+    Connect,
+    dataset_names,
+    json_option,
+    options_from,
+    print_json,
+)
 from forebay.api.contract import AboutFile
 from forebay.schemas.insight import Bucket, Preview
 from forebay.schemas.names import printable
@@ -61,7 +69,7 @@ def _show_preview(result: Preview) -> None:
 
 
 @click.command()
-@click.argument("dataset", required=False)
+@click.argument("dataset", required=False, shell_complete=dataset_names)
 @click.option("--execution", "-e", help="Only the rows of this load.")
 @click.option("--field", "-f", help="Only this field, in more detail.")
 @json_option

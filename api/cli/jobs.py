@@ -9,20 +9,31 @@ from typing import Any, get_args
 import click
 
 from forebay.api.cli import report
-from forebay.api.cli.common import EXIT_FAILED, Connect, json_option, print_json, print_json_list
-from forebay.api.client import Client
-from forebay.schemas.errors import ForebayError
+from forebay.api.cli.common import (
+    EXIT_FAILED,
+    Connect,
+    dataset_names,
+    json_option,
+    print_json,
+    print_json_list,
+)
+from forebay.api.client.client import Client
+from forebay.api.client.transport import NotLoadedError
 from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.names import printable, unqualify
 
 _LISTED = 10
 _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+_force_option = click.option(
+    "--force", is_flag=True, help="Discard changes that were made outside Forebay."
+)
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what it would change.")
 
 
 @click.command()
 @click.argument("execution", required=False)
 @click.option("--to", metavar="EXECUTION", help="Roll back every load after this one instead.")
+@_force_option
 @_dry_run_option
 @_yes_option
 @json_option
@@ -45,6 +56,7 @@ def rollback(connect: Connect, /, execution: str | None, to: str | None, **optio
     required=True,
     help="log hides it, rows takes its rows out, everything does both and erases its bytes.",
 )
+@_force_option
 @_dry_run_option
 @_yes_option
 @json_option
@@ -59,7 +71,7 @@ def delete(connect: Connect, /, execution: str, scope: Scope, **options: Any) ->
 
 
 @click.command()
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=dataset_names)
 @_dry_run_option
 @_yes_option
 @json_option
@@ -73,23 +85,23 @@ def drop(connect: Connect, /, dataset: str, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("dataset")
-@click.option("--force", is_flag=True, help="Discard changes that were made outside Forebay.")
+@click.argument("dataset", shell_complete=dataset_names)
+@_force_option
 @json_option
 @click.pass_obj
 def rebuild(connect: Connect, dataset: str, force: bool, as_json: bool) -> None:
     """Make a table the fold of its live executions again."""
     with connect() as client:
-        job = client.rebuild(dataset, force=force)
+        job = client.rebuild(dataset, force=force, check=False)
         if job.error and job.error.code == "outside_changes" and sys.stdin.isatty():
             click.echo(printable(job.error.message), err=True)
             click.confirm("Discard them?", abort=True, err=True)
-            job = client.rebuild(dataset, force=True)
+            job = client.rebuild(dataset, force=True, check=False)
         _conclude(client, job, as_json)
 
 
 @click.command()
-@click.argument("datasets", nargs=-1)
+@click.argument("datasets", nargs=-1, shell_complete=dataset_names)
 @json_option
 @click.pass_obj
 def verify(connect: Connect, datasets: tuple[str, ...], as_json: bool) -> None:
@@ -97,7 +109,7 @@ def verify(connect: Connect, datasets: tuple[str, ...], as_json: bool) -> None:
     jobs = []
     with connect() as client:
         for name in datasets or [each.name or "" for each in client.datasets()]:
-            jobs.append(job := client.verify(name))
+            jobs.append(job := client.verify(name, check=False))
             if not as_json:
                 verdict = job.error.message if job.error else "It matches its log."
                 click.echo(printable(f"{name}: {verdict}"))
@@ -122,7 +134,7 @@ def adopt(
     if schema is None and "." in table:
         schema, _, table = table.partition(".")
     with connect() as client:
-        job = client.adopt(dataset or table, table_schema=schema, table_name=table)
+        job = client.adopt(dataset or table, schema=schema, table=table, check=False)
         _conclude(client, job, as_json)
 
 
@@ -134,6 +146,7 @@ def _carry_out(
     needs_consent: bool = False,
     watching: str | None = None,
     dry_run: bool = False,
+    force: bool = False,
     yes: bool = False,
     as_json: bool = False,
 ) -> None:
@@ -141,25 +154,20 @@ def _carry_out(
     guard: dict[str, Any] = {}
     if not (dry_run or yes) and sys.stdin.isatty():
         guard = {"if_loads": client.dataset(watching).loads} if watching else {}
-        _show(client, _unless_refused(start(dry_run=True, **guard)), err=True)
+        _show(client, start(dry_run=True, force=force, **guard), err=True)
         click.confirm(question, abort=True, err=True)
     elif needs_consent and not (dry_run or yes):
         raise click.UsageError("This needs --yes, as there is no terminal to ask on.")
-    _conclude(client, start(dry_run=dry_run, **guard), as_json)
+    _conclude(client, start(dry_run=dry_run, force=force, check=False, **guard), as_json)
 
 
 def _conclude(client: Client, job: Execution, as_json: bool) -> None:
     if as_json:
         print_json(job)
-    _unless_refused(job)
+    if job.error:
+        raise NotLoadedError(job)
     if not as_json:
         _show(client, job)
-
-
-def _unless_refused(job: Execution) -> Execution:
-    if job.error:
-        raise ForebayError(job.error.code, job.error.message)
-    return job
 
 
 def _show(client: Client, job: Execution, *, err: bool = False) -> None:

@@ -1,8 +1,7 @@
 """`forebay load`, `rerun`, `approve` and `terminate`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from glob import glob
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,50 +11,82 @@ import click
 from forebay.api.cli.common import (
     EXIT_FAILED,
     EXIT_WAITING,
-    FILE,
     Connect,
+    dataset_names,
     json_option,
     options_from,
     print_json,
 )
+from forebay.api.cli.progress import shown
 from forebay.api.cli.report import reject_lines, summary
-from forebay.api.client import Client
+from forebay.api.client.client import Client
 from forebay.api.contract import LoadQuery, RerunQuery, RunQuery
 from forebay.schemas.definition import Thresholds
 from forebay.schemas.execution import Execution, Status
-from forebay.schemas.names import check_dataset_name, dataset_name_of, printable
+from forebay.schemas.names import check_dataset_name, dataset_name_of, natural_order, printable
 from forebay.schemas.options import ReadOptions
-from forebay.schemas.settings import MIB
 
 _SHOWN_REJECTS = 5
-_POLL_SECONDS = 0.25
-
-# Reports a stage, and how many of the file's bytes it has got through.
-Advance = Callable[[str, int], None]
+_STANDARD_INPUT = "-"
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=FILE)
-@click.option("--dataset", "-d", help="Where the rows go. By default, the file's name.")
+@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option(
+    "--dataset",
+    "-d",
+    shell_complete=dataset_names,
+    help="Where the rows go. By default, the file's name.",
+)
 @click.option("--idempotency-key", help="Makes running this command again safe.")
+@click.option(
+    "--compress/--no-compress",
+    default=None,
+    help="By default, unless the server is on this machine.",
+)
 @json_option
-@options_from(RunQuery, LoadQuery, Thresholds, ReadOptions)
+@options_from(RunQuery, LoadQuery, Thresholds, ReadOptions, but="")
 @click.pass_obj
 def load(
-    connect: Connect, /, files: tuple[Path, ...], dataset: str | None, as_json: bool, **query: Any
+    connect: Connect, /, files: tuple[str, ...], dataset: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Upload files, wait for them to load, and print the results."""
-    names = [check_dataset_name(dataset or dataset_name_of(file.name)) for file in files]
-    key = query.pop("idempotency_key")
+    """Upload files, wait for them to load, and print the results.
+
+    A file can be a pattern such as 'in/**/*.csv', or - for standard input.
+    """
+    found = [file for given in files for file in _expanded(given)]
+    if _STANDARD_INPUT in found and not (dataset or options["filename"]):
+        raise click.UsageError("Standard input needs --dataset.")
+    named = [options["filename"] or Path(file).name for file in found]
+    datasets = [check_dataset_name(dataset or dataset_name_of(name)) for name in named]
+    key, statuses = options.pop("idempotency_key"), set()
     with connect(may_start=True) as client:
         click.echo(f"Server: {client.url}", err=True)
-        statuses = set()
-        for number, (file, name) in enumerate(zip(files, names, strict=True)):
+        for number, (file, name, into) in enumerate(zip(found, named, datasets, strict=True)):
+            source = sys.stdin.buffer if file == _STANDARD_INPUT else file
             own_key = key and (f"{key}/{number}" if number else key)
-            execution = _load_one(client, file, name, query, own_key)
+            with shown(client, name) as on_progress:
+                execution = client.load(
+                    source,
+                    into,
+                    check=False,
+                    idempotency_key=own_key,
+                    on_progress=on_progress,
+                    **options,
+                )
             _report(client, execution, as_json)
             statuses.add(execution.status)
     _exit(statuses)
+
+
+def _expanded(given: str) -> list[str]:
+    """For patterns that the shell has left, or that would make too long a command."""
+    if given == _STANDARD_INPUT or (Path(given).exists() and not Path(given).is_dir()):
+        return [given]
+    matches = [each for each in glob(given, recursive=True) if Path(each).is_file()]  # noqa: PTH207
+    if not matches:
+        raise click.UsageError(f"No file is named or matches {printable(given)}.")
+    return sorted(matches, key=natural_order)
 
 
 @click.command()
@@ -66,7 +97,7 @@ def load(
 def rerun(connect: Connect, /, execution: str, as_json: bool, **query: Any) -> None:
     """Load a stored file again, by the current definition. A live load gives way to it."""
     with connect() as client:
-        again = client.wait(client.rerun(execution, **query))
+        again = client.rerun(execution, check=False, **query)
         _report(client, again, as_json)
     _exit({again.status})
 
@@ -79,7 +110,7 @@ def rerun(connect: Connect, /, execution: str, as_json: bool, **query: Any) -> N
 def approve(connect: Connect, execution: str, force: bool, as_json: bool) -> None:
     """Let a waiting execution load."""
     with connect() as client:
-        approved = client.wait(client.approve(execution, force=force))
+        approved = client.approve(execution, force=force, check=False)
         _report(client, approved, as_json)
     _exit({approved.status})
 
@@ -103,48 +134,6 @@ def _exit(statuses: set[Status]) -> None:
         sys.exit(EXIT_FAILED)
     if "waiting" in statuses:
         sys.exit(EXIT_WAITING)
-
-
-def _load_one(
-    client: Client, file: Path, dataset: str, query: dict[str, Any], key: str | None
-) -> Execution:
-    size = file.stat().st_size if file.is_file() else None  # a pipe has none
-    filename = printable(file.name)
-    with _progress(filename, size) as advance:
-        asked = {**query, "filename": filename, "wait": _POLL_SECONDS}
-        execution = client.post_file(dataset, _pieces(file, advance), size, asked, key)
-        while execution.status == "running":
-            advance("loading" if execution.attempt else "waiting", execution.bytes_read)
-            execution = client.follow(execution, _POLL_SECONDS)
-    return execution
-
-
-def _pieces(file: Path, advance: Advance) -> Iterator[bytes]:
-    sent = 0
-    with file.open("rb") as opened:
-        while piece := opened.read(MIB):
-            yield piece
-            advance("uploading", sent := sent + len(piece))
-
-
-@contextmanager
-def _progress(filename: str, size: int | None) -> Iterator[Advance]:
-    if not sys.stderr.isatty():
-        yield lambda stage, done: None
-        return
-    from rich import console, progress
-
-    with progress.Progress(
-        progress.TextColumn("{task.fields[file]}  {task.description:<9}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TimeElapsedColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-    ) as bar:
-        # Never "finished", which would stop the clock between the stages.
-        task = bar.add_task("uploading", total=size and size + 1, file=filename)
-        yield lambda stage, done: bar.update(task, description=stage, completed=done)
 
 
 def _report(client: Client, execution: Execution, as_json: bool) -> None:

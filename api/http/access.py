@@ -1,28 +1,59 @@
-"""Who may call."""
+"""Who is calling, and whether their token covers the route."""
 
 import hmac
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
-from forebay.schemas.errors import UnauthorizedError
+from forebay.api.http.services import Services
+from forebay.schemas.access import ADMINISTRATOR, Caller, Role, lacks
+from forebay.schemas.errors import NotFoundError, UnauthorizedError
 
-# The name under which the holder of FOREBAY_TOKEN sends files.
-ADMINISTRATOR = "admin"
+Connection: TypeAlias = ASGIConnection[Any, Any, Any, Any]
+# Any of some roles on the dataset or execution in the path; or a valid token, where the route
+# itself narrows what it answers; or `administer` on every dataset; or no token.
+Needs: TypeAlias = tuple[Role, ...] | Literal["token", "administrator", "nothing"]
 
 
-async def require_token(
-    connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler
-) -> None:
-    scheme, _space, token = connection.headers.get("authorization", "").partition(" ")
-    expected = connection.app.state.services.settings.require("token")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(
-        token.strip().encode(), expected.encode()
-    ):
-        raise UnauthorizedError(
-            "unauthorized",
-            "Send a valid token as `Authorization: Bearer TOKEN`. "
-            "For the local stack, `forebay info` shows it.",
-        )
-    connection.scope["user"] = ADMINISTRATOR
+def bearer_of(connection: Connection) -> str | None:
+    scheme, _, secret = connection.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def matches(secret: str | None, expected: str | None) -> bool:
+    return bool(secret and expected and hmac.compare_digest(secret.encode(), expected.encode()))
+
+
+def authenticate(connection: Connection) -> Caller:
+    services: Services = connection.app.state.services
+    secret = bearer_of(connection)
+    if matches(secret, services.settings.token):
+        return ADMINISTRATOR
+    if secret and (token := services.tokens.holder_of(secret)):
+        return token
+    raise UnauthorizedError(
+        "unauthorized",
+        "Send a token that is neither expired nor revoked, as `Authorization: Bearer TOKEN`. "
+        "For the local stack, `forebay info` shows one.",
+    )
+
+
+async def authorize(connection: Connection, handler: BaseRouteHandler) -> None:
+    caller = connection.scope["user"] = authenticate(connection)
+    needs: Needs = handler.opt["needs"]
+    if needs == "token" or caller.administers_all:
+        return
+    if isinstance(needs, str):
+        raise lacks(["administer"], "every dataset (`*`)")
+    if name := connection.path_params.get("name"):
+        # The same answer whether or not the dataset exists.
+        if not caller.has(needs, name):
+            raise lacks(needs, "that dataset")
+        return
+    services: Services = connection.app.state.services
+    execution = await services.history.find_execution(connection.path_params["id"])
+    if execution is None or not caller.sees(execution):
+        raise NotFoundError("execution_not_found", "There is no execution with that id.")
+    if not caller.has_on(needs, execution):
+        raise lacks(needs, execution.dataset)

@@ -8,6 +8,7 @@ from forebay.api.http.decoding import body, query
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.history import History
+from forebay.schemas.access import OVERSEERS, lacks
 from forebay.schemas.commands import Define, SetArchivePassword
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
@@ -21,7 +22,9 @@ from forebay.streams.log.secrets import keep_secret
 @put(
     "/v1/datasets/{name:str}",
     request_max_body_size=2 * MIB,
-    **described(Waiting, body=DatasetView, errors=(409, 413), accepted=DatasetView),
+    **described(
+        Waiting, body=DatasetView, errors=(409, 413), accepted=DatasetView, needs=("administer",)
+    ),
 )
 async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     """Declare a dataset, or change its definition."""
@@ -29,6 +32,8 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     sent = await body(request, DatasetView, "invalid_definition", _wrap_table_schema)
     definition = Definition(**{part: getattr(sent, part) for part in Definition.__struct_fields__})
     command = Define(dataset=check_dataset_name(name), id=new_id(), definition=definition)
+    if not request.user.administers_all:
+        await _check_reach(request, name, definition)
     if not await services.carry_out(command, seconds):
         return Response(DatasetView(**structs.asdict(definition), name=name), status_code=202)
     return Response(_view(await known_dataset(services.history, name)))
@@ -37,7 +42,7 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
 @put(
     "/v1/datasets/{name:str}/archive-password",
     request_max_body_size=MIB,
-    **described(Waiting, body=Password, errors=(413,), accepted=Done),
+    **described(Waiting, body=Password, errors=(413,), accepted=Done, needs=("administer",)),
 )
 async def put_archive_password(request: HttpRequest, name: str) -> Response[Done]:
     """Set or remove the password of the dataset's archives. It can never be read back."""
@@ -53,22 +58,36 @@ async def put_archive_password(request: HttpRequest, name: str) -> Response[Done
     return Response(Done(done), status_code=200 if done else 202)
 
 
+async def _check_reach(request: HttpRequest, name: str, new: Definition) -> None:
+    """A table's name or a foreign key could tell of what lies outside the caller's datasets."""
+    dataset = await services_of(request).history.find_dataset(name)
+    old = dataset.definition if dataset else None
+    place = (old.table_schema, old.table_name) if old else (None, None)
+    if (new.table_schema, new.table_name) not in (place, (None, None)):
+        raise lacks(["administer"], "every dataset (`*`), as it names a table")
+    for key in set(new.schema.keys).difference(old.schema.keys if old else ()):
+        if key.kind == "foreign" and not request.user.has(["read"], key.dataset):
+            raise lacks(["read"], "the dataset that a foreign key names")
+
+
 def _wrap_table_schema(sent: object) -> object:
     """A Table Schema by itself is a definition too."""
     return {"schema": sent} if isinstance(sent, dict) and "fields" in sent else sent
 
 
-@get("/v1/datasets/{name:str}", **described(errors=(404,)))
+@get("/v1/datasets/{name:str}", **described(needs=("upload", *OVERSEERS)))
 async def get_dataset(request: HttpRequest, name: str) -> DatasetView:
     """A dataset's definition."""
     return _view(await known_dataset(services_of(request).history, name))
 
 
-@get("/v1/datasets", **described(Paging))
+@get("/v1/datasets", **described(Paging, needs="token"))
 async def list_datasets(request: HttpRequest) -> Page[DatasetView]:
     """The datasets, by name."""
     paging = query(request, Paging)
-    page = await services_of(request).history.datasets(paging.cursor, paging.limit)
+    page = await services_of(request).history.datasets(
+        request.user.patterns(["upload", *OVERSEERS]), paging.cursor, paging.limit
+    )
     return Page([_view(dataset) for dataset in page.items], page.next)
 
 
@@ -95,5 +114,8 @@ def _view(dataset: Dataset) -> DatasetView:
         inferred=dataset.inferred,
         loads=dataset.loads,
         has_table=dataset.has_table,
+        last_loaded_at=dataset.last_loaded_at,
+        due_at=dataset.due_at,
+        late=dataset.late,
         first_format=dataset.first_format,
     )

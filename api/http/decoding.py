@@ -1,8 +1,9 @@
 """Queries and bodies as msgspec types. What is not understood is refused by name."""
 
+import asyncio
 import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,17 +11,26 @@ import yaml
 from msgspec import Struct
 
 from forebay.api.http.plain_yaml import PlainYaml
-from forebay.api.http.services import HttpRequest
+from forebay.api.http.services import HttpRequest, services_of
 from forebay.schemas.errors import UsageError
+from forebay.streams.log.uploading import timed_out
 
 S = TypeVar("S", bound=Struct)
 
 
 def query(request: HttpRequest, kind: type[S]) -> S:
     """The part of the query that `kind` has fields for. The route lists all of its kinds."""
-    known = [name for each in request.route_handler.opt["query"] for name in each.__struct_fields__]
+    return part_of(parameters(request), kind)
+
+
+def parameters(request: HttpRequest) -> dict[str, str]:
+    return known_only(request.query_params.multi_items(), request.route_handler.opt["query"])
+
+
+def known_only(pairs: Iterable[tuple[str, str]], kinds: Iterable[type[Struct]]) -> dict[str, str]:
+    known = [name for each in kinds for name in each.__struct_fields__]
     given: dict[str, str] = {}
-    for name, value in request.query_params.multi_items():
+    for name, value in pairs:
         if name not in known:
             guesses = "".join(
                 f" Did you mean {g}?" for g in difflib.get_close_matches(name, known, 1)
@@ -28,12 +38,16 @@ def query(request: HttpRequest, kind: type[S]) -> S:
             raise UsageError("unknown_parameter", f"There is no parameter {name!r}.{guesses}")
         if given.setdefault(name, value) != value:
             raise UsageError("invalid_parameter", f"The parameter {name} is given twice.")
+    return given
+
+
+def part_of(given: Mapping[str, str], kind: type[S]) -> S:
     return convert({name: given[name] for name in kind.__struct_fields__ if name in given}, kind)
 
 
-def convert(parameters: Mapping[str, Any], kind: type[S]) -> S:
+def convert(given: Mapping[str, Any], kind: type[S]) -> S:
     try:
-        return msgspec.convert(parameters, kind, strict=False)
+        return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError("invalid_parameter", f"A parameter is wrong: {error}.") from None
 
@@ -55,7 +69,11 @@ async def body(
     reshape: Callable[[Any], Any] = lambda sent: sent,
 ) -> S:
     """JSON, or YAML if it does not start as JSON does."""
-    content = await request.body()
+    settings = services_of(request).settings
+    try:
+        content = await asyncio.wait_for(request.body(), settings.upload_idle_seconds)
+    except TimeoutError:
+        raise timed_out(settings) from None
     try:
         if re.match(rb'\s*\{\s*["}]', content):
             sent = msgspec.json.decode(content)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from litestar.response import Stream
 
 
-async def download(pieces: AsyncGenerator[bytes], filename: str, media_type: str) -> Stream:
+async def started(pieces: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
     """The first piece is fetched now, while an error can still be answered as one."""
     first = await anext(pieces, b"")
 
@@ -17,7 +17,11 @@ async def download(pieces: AsyncGenerator[bytes], filename: str, media_type: str
             async for piece in pieces:
                 yield piece
 
+    return content()
+
+
+async def download(pieces: AsyncGenerator[bytes], filename: str, media_type: str) -> Stream:
     plain = filename.encode("ascii", "replace").decode()
     disposition = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(filename)}"
     headers = {"Content-Disposition": disposition, "X-Content-Type-Options": "nosniff"}
-    return Stream(content(), media_type=media_type, headers=headers)
+    return Stream(await started(pieces), media_type=media_type, headers=headers)

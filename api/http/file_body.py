@@ -1,6 +1,9 @@
 """The file in a request's body, raw or multipart, as a stream."""
 
 import asyncio
+import base64
+import hashlib
+import re
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -9,7 +12,7 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from forebay.api.contract import AboutFile
 from forebay.api.http.decoding import convert
 from forebay.api.http.services import HttpRequest, services_of
-from forebay.schemas.errors import AcquisitionError
+from forebay.schemas.errors import AcquisitionError, UsageError
 from forebay.streams.log.uploading import BROKEN_OFF, timed_out
 
 
@@ -21,8 +24,8 @@ class FileBody(NamedTuple):
 async def open_file(request: HttpRequest) -> FileBody:
     media_type, parameters = parse_options_header(request.headers.get("content-type", ""))
     if media_type != "multipart/form-data" or not parameters.get("boundary"):
-        return FileBody(None, _received(request))
-    events = _multipart_events(_received(request), parameters["boundary"])
+        return FileBody(None, _as_digested(request))
+    events = _multipart_events(_as_digested(request), parameters["boundary"])
     settings = services_of(request).settings
     try:
         part = await asyncio.wait_for(anext(events, None), settings.upload_idle_seconds)
@@ -33,12 +36,41 @@ async def open_file(request: HttpRequest) -> FileBody:
     return FileBody(convert({"filename": part.filename}, AboutFile).filename, _only_part(events))
 
 
-async def _received(request: HttpRequest) -> AsyncIterator[bytes]:
+async def received(request: HttpRequest) -> AsyncIterator[bytes]:
     while (message := await request.receive())["type"] == "http.request":
         yield message["body"]
         if not message.get("more_body"):
             return
     raise AcquisitionError(BROKEN_OFF.code, BROKEN_OFF.message)
+
+
+def _as_digested(request: HttpRequest) -> AsyncIterator[bytes]:
+    """The body, held to any Content-Digest (RFC 9530)."""
+    body = received(request)
+    if (header := request.headers.get("content-digest")) is None:
+        return body
+    digests = re.findall(r"(?:^|,)\s*sha-(256|512)=:([A-Za-z0-9+/=]*):", header)
+    if not digests:
+        raise UsageError(
+            "invalid_digest", "Content-Digest must be like sha-256=:BASE64:, or sha-512."
+        )
+    error = AcquisitionError(
+        "digest_mismatch", "The body does not match its Content-Digest. Send it again."
+    )
+    for bits, expected in dict(digests).items():
+        body = checked(body, f"sha{bits}", expected, error)
+    return body
+
+
+async def checked(
+    pieces: AsyncIterator[bytes], algorithm: str, in_base64: str, mismatch: Exception
+) -> AsyncIterator[bytes]:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    async for piece in pieces:
+        digest.update(piece)
+        yield piece
+    if base64.b64encode(digest.digest()).decode().rstrip("=") != in_base64.rstrip("="):
+        raise mismatch
 
 
 async def _multipart_events(body: AsyncIterator[bytes], boundary: str) -> AsyncIterator[object]:

@@ -14,6 +14,7 @@ from forebay.api.http.openapi import FILE, described
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.projections.analysis import analyse
 from forebay.projections.states import new_dataset
+from forebay.schemas.access import lacks
 from forebay.schemas.errors import RefusedError, UsageError
 from forebay.schemas.execution import Request
 from forebay.schemas.insight import Analysis, Preview
@@ -28,12 +29,16 @@ from forebay.streams.threads import Offloaded
     "/v1/preview",
     status_code=200,
     request_max_body_size=None,
-    **described(PreviewQuery, ReadOptions, body=FILE, errors=(413,)),
+    **described(PreviewQuery, ReadOptions, body=FILE, errors=(413, 429), needs="token"),
 )
 async def preview_file(request: HttpRequest) -> Preview:
     """Check a file's first 100 rows and show 20. Nothing is stored."""
     services, asked = services_of(request), query(request, PreviewQuery)
     name, settings = check_dataset_name(asked.dataset or "preview"), services.settings
+    if not (
+        request.user.has(["upload"], name) if asked.dataset else request.user.patterns(["upload"])
+    ):
+        raise lacks(["upload"], "that dataset" if asked.dataset else "a dataset")
     dataset = await services.history.find_dataset(name) if asked.dataset else None
     dataset = dataset or new_dataset(name, settings.data_schema)
     passwords = await archive_passwords(services.log.topics, settings, dataset)
@@ -42,7 +47,7 @@ async def preview_file(request: HttpRequest) -> Preview:
         filename=asked.filename or file.filename,
         infer=asked.infer,
         read=options,
-        sender=request.user,
+        sender=request.user.name,
         label="preview",
     )
 
@@ -54,11 +59,12 @@ async def preview_file(request: HttpRequest) -> Preview:
         yield preview(Validator(dataset, wanted, settings), passwords, chunks)
 
     body = _Body(file.pieces, services)
-    work = Offloaded(look, body.pieces(), services.threads)
-    try:
-        result = await work.next()
-    finally:
-        await work.close()
+    with services.uploads.taken_by(request.user.name):
+        work = Offloaded(look, body.pieces(), services.threads)
+        try:
+            result = await work.next()
+        finally:
+            await work.close()
     assert result is not None
     return replace(result, bytes_read=body.size)
 
@@ -80,13 +86,16 @@ class _Body:
             raise timed_out(self._settings) from None
 
 
-@get("/v1/datasets/{name:str}/analysis", **described(AnalysisQuery, errors=(404, 422)))
+@get("/v1/datasets/{name:str}/analysis", **described(AnalysisQuery, errors=(422,), needs=("read",)))
 async def analyse_dataset(request: HttpRequest, name: str) -> Analysis:
     """Nulls, distinct values, range, lengths, commonest values and a histogram for each field."""
     return await _analyse(request, name, load_number=None)
 
 
-@get("/v1/executions/{id:str}/analysis", **described(AnalysisQuery, errors=(404, 409, 422)))
+@get(
+    "/v1/executions/{id:str}/analysis",
+    **described(AnalysisQuery, errors=(409, 422), needs=("read",)),
+)
 async def analyse_load(request: HttpRequest, id: str) -> Analysis:
     """The field analysis of one load's rows."""
     execution = await services_of(request).history.execution(id)

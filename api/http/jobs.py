@@ -11,10 +11,10 @@ from forebay.api.contract import (
     DeleteQuery,
     DropQuery,
     JobQuery,
-    RebuildQuery,
     RollbackQuery,
     Waiting,
 )
+from forebay.api.http.access import Needs
 from forebay.api.http.datasets import known_dataset
 from forebay.api.http.decoding import query
 from forebay.api.http.openapi import described
@@ -30,24 +30,24 @@ from forebay.schemas.execution import Execution, Job, Request
 from forebay.schemas.names import MAX_NAME_BYTES, check_dataset_name, new_id, qualify
 
 
-def _job_route(*kinds: Any) -> dict[str, Any]:
-    options = described(Waiting, *kinds, errors=(404, 409, 422), accepted=Execution)
+def _job_route(*kinds: Any, needs: Needs) -> dict[str, Any]:
+    options = described(Waiting, *kinds, needs=needs, errors=(409, 422), accepted=Execution)
     return {"status_code": 200, **options}
 
 
-@post("/v1/executions/{id:str}/rollback", **_job_route(JobQuery))
+@post("/v1/executions/{id:str}/rollback", **_job_route(JobQuery, needs=("execute",)))
 async def roll_back_execution(request: HttpRequest, id: str) -> Response[Execution]:
     """Take one load out of its table. Answers with that execution; a dry run, with the job."""
     return await _on_execution(request, id, kind="rollback")
 
 
-@delete("/v1/executions/{id:str}", **_job_route(JobQuery, DeleteQuery))
+@delete("/v1/executions/{id:str}", **_job_route(JobQuery, DeleteQuery, needs=("administer",)))
 async def delete_execution(request: HttpRequest, id: str) -> Response[Execution]:
     """Delete a load. Answers with that execution; a dry run, with the job."""
     return await _on_execution(request, id, kind="delete", scope=query(request, DeleteQuery).scope)
 
 
-@post("/v1/datasets/{name:str}/rollback", **_job_route(JobQuery, RollbackQuery))
+@post("/v1/datasets/{name:str}/rollback", **_job_route(JobQuery, RollbackQuery, needs=("execute",)))
 async def roll_back_dataset(request: HttpRequest, name: str) -> Response[Execution]:
     """Roll back every load after one."""
     return await _on_dataset(
@@ -55,19 +55,19 @@ async def roll_back_dataset(request: HttpRequest, name: str) -> Response[Executi
     )
 
 
-@post("/v1/datasets/{name:str}/rebuild", **_job_route(JobQuery, RebuildQuery))
+@post("/v1/datasets/{name:str}/rebuild", **_job_route(JobQuery, needs=("execute",)))
 async def rebuild_dataset(request: HttpRequest, name: str) -> Response[Execution]:
     """Make the table the fold of its live executions again."""
     return await _on_dataset(request, name, kind="rebuild")
 
 
-@post("/v1/datasets/{name:str}/verify", **_job_route())
+@post("/v1/datasets/{name:str}/verify", **_job_route(needs=("execute",)))
 async def verify_dataset(request: HttpRequest, name: str) -> Response[Execution]:
     """Compare the table with its log. It answers 409 if they differ."""
     return await _on_dataset(request, name, kind="verify")
 
 
-@delete("/v1/datasets/{name:str}/table", **_job_route(JobQuery, DropQuery))
+@delete("/v1/datasets/{name:str}/table", **_job_route(JobQuery, DropQuery, needs=("administer",)))
 async def drop_table(request: HttpRequest, name: str) -> Response[Execution]:
     """Drop the table. The definition and the history stay, and the next load makes it again."""
     if query(request, DropQuery).confirm != name and not query(request, JobQuery).dry_run:
@@ -75,7 +75,7 @@ async def drop_table(request: HttpRequest, name: str) -> Response[Execution]:
     return await _on_dataset(request, name, kind="drop")
 
 
-@post("/v1/datasets/{name:str}/adopt", **_job_route(AdoptQuery))
+@post("/v1/datasets/{name:str}/adopt", **_job_route(AdoptQuery, needs="administrator"))
 async def adopt_table(request: HttpRequest, name: str) -> Response[Execution]:
     """Make an existing table a new dataset. Its rows are logged as the first load."""
     asked, services = query(request, AdoptQuery), services_of(request)
@@ -112,8 +112,7 @@ async def _run(request: HttpRequest, dataset: Dataset, **details: Any) -> Execut
         query(request, Waiting).wait,
     )
     job, job_id = Job(**details, if_loads=asked.if_loads), new_id()
-    force = query(request, RebuildQuery).force
-    wanted = Request(sender=request.user, dry_run=asked.dry_run, force=force)
+    wanted = Request(sender=request.user.name, dry_run=asked.dry_run, force=asked.force)
     await services.log.command(
         StartJob(dataset=dataset.name, execution=job_id, job=job, request=wanted)
     )

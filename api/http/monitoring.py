@@ -1,31 +1,39 @@
-"""Health checks and metrics. They need no token, and name no dataset."""
+"""Health checks, metrics, and what needs a person."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from litestar import get
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.utils import floatToGoString
+from msgspec.structs import replace
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from forebay.api.http.access import authenticate, bearer_of, matches
+from forebay.api.http.metrics import Metrics
 from forebay.api.http.openapi import described
-from forebay.api.http.services import HttpRequest, services_of
-from forebay.projections.totals import DURATION_BUCKETS, OUTCOMES, ROW_CLASSES
-from forebay.schemas.errors import NotReadyError
+from forebay.api.http.services import HttpRequest, Services, services_of
+from forebay.projections import monitoring
+from forebay.schemas.access import OVERSEERS
+from forebay.schemas.errors import NotReadyError, UnavailableError
+from forebay.schemas.execution import Execution
+from forebay.schemas.filters import HistoryFilter
+from forebay.schemas.status import Health, Late, Overview
+from forebay.streams.log.reader import LogReader
+
+_FAILURES_COUNT_FOR = timedelta(days=7)
+_LISTED = 200
 
 
-@get("/healthz", **described(public=True))
+@get("/healthz", **described(needs="nothing"))
 async def health() -> dict[str, str]:
     """Whether this process answers."""
     return {"status": "ok"}
 
 
-@get("/readyz", **described(public=True))
+@get("/readyz", **described(needs="nothing"))
 async def readiness(request: HttpRequest) -> dict[str, str]:
     """Whether a file posted now would load: Kafka, PostgreSQL and the workers are all there."""
     services = services_of(request)
-    if unowned := await services.history.unowned_partitions():
+    if unowned := (await monitoring.health(services.database)).unowned_partitions:
         raise NotReadyError(
             "no_worker", f"{unowned} partitions have no worker. Run `forebay worker`."
         )
@@ -36,43 +44,58 @@ async def readiness(request: HttpRequest) -> dict[str, str]:
 @get(
     "/metrics",
     media_type=CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0],
-    **described(public=True),
+    **described(needs="nothing", errors=(401,), files=["text/plain"]),
 )
 async def metrics(request: HttpRequest) -> str:
-    """Prometheus metrics for the whole installation. Every API process reports the same."""
-    return generate_latest(_Totals(await services_of(request).history.totals())).decode()
+    """Prometheus metrics. Only on loopback do the totals need no token."""
+    services, secret = services_of(request), bearer_of(request)
+    if matches(secret, services.settings.metrics_token):
+        patterns, sees_totals = ["*"], True
+    elif secret is None and services.settings.is_local:
+        patterns, sees_totals = [], True
+    else:
+        patterns = authenticate(request).patterns(["read"])
+        sees_totals = "*" in patterns
+    collected = Metrics(await monitoring.freshness(services.database, patterns))
+    if sees_totals:
+        collected.whole = await monitoring.totals(services.database), await _health(services)
+    return generate_latest(collected).decode()
 
 
-@dataclass
-class _Totals:
-    totals: dict[tuple[str, str], float]
+@get("/v1/status", **described(needs="token"))
+async def get_status(request: HttpRequest) -> Overview:
+    """All that needs a person, as far as the token sees."""
+    services, caller = services_of(request), request.user
+    patterns = caller.patterns(["upload", *OVERSEERS])
 
-    def collect(self) -> Iterator[Metric]:
-        def total(metric: str, label: str = "") -> float:
-            return self.totals.get((metric, label), 0)
+    async def executions(chosen: HistoryFilter, unresolved: bool) -> list[Execution]:
+        page = await services.history.executions(
+            caller, None, chosen, None, _LISTED, unresolved=unresolved
+        )
+        return page.items
 
-        for metric, help_text, label, values in (
-            ("executions", "Executions that have ended.", "outcome", OUTCOMES),
-            ("rows", "Rows of loaded files.", "class", ROW_CLASSES),
-        ):
-            counter = CounterMetricFamily(f"forebay_{metric}", help_text, labels=[label])
-            for value in values:
-                counter.add_metric([value], total(metric, value))
-            yield counter
-        yield CounterMetricFamily(
-            "forebay_uploaded_bytes", "Bytes of complete uploads.", total("uploaded_bytes")
-        )
-        yield GaugeMetricFamily("forebay_executions_running", "Open executions.", total("running"))
-        yield GaugeMetricFamily(
-            "forebay_executions_waiting", "Those that need approval.", total("waiting")
-        )
-        yield GaugeMetricFamily(
-            "forebay_outbox_events", "Events not yet in Kafka.", total("outbox")
-        )
-        counts = accumulate(total("load_seconds", str(bound)) for bound in DURATION_BUCKETS)
-        yield HistogramMetricFamily(
-            "forebay_load_duration_seconds",
-            "From an upload's first chunk to its commit.",
-            list(zip(map(floatToGoString, DURATION_BUCKETS), counts, strict=True)),
-            total("load_seconds", "sum"),
-        )
+    since = (datetime.now(UTC) - _FAILURES_COUNT_FOR).isoformat()
+    failed = await executions(HistoryFilter(status="failed", kind="load", since=since), True)
+    return Overview(
+        waiting=await executions(HistoryFilter(status="waiting"), False),
+        failed=[each for each in failed if not each.request.dry_run],
+        late=[
+            Late(each.name, each.due_at, each.last_loaded_at)
+            for each in await monitoring.freshness(services.database, patterns)
+            if each.late and each.due_at
+        ],
+        behind_log=await monitoring.behind_log(services.database, caller.patterns(OVERSEERS)),
+        health=await _health(services) if "*" in caller.patterns(["read"]) else None,
+    )
+
+
+async def _health(services: Services) -> Health:
+    topics, known = services.log.topics, await monitoring.health(services.database)
+    with suppress(UnavailableError):
+        positions, lag = await monitoring.positions(services.database), {}
+        async with LogReader(topics) as reader:
+            for name, position in positions.items():
+                ends = await reader.end_offsets(topics.places(getattr(topics, name)))
+                lag[name] = max(sum(ends.values()) - position, 0)
+        return replace(known, lag=lag)
+    return known

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable
-from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -12,12 +11,15 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.routes import HTTPRoute
 
 from forebay.api.contract import ProblemDocument, parameter_schema
-from forebay.api.http.access import require_token
-from forebay.api.http.problems import MEDIA_TYPE
+from forebay.api.http.access import Needs, authorize
+from forebay.api.http.problems import MEDIA_TYPE, phrase
 
 # In place of a body's type: any bytes.
 FILE = bytes
 FILE_TYPE = "application/octet-stream"
+# The same, for a part of a resumable upload.
+PART = bytearray
+PART_TYPE = "application/offset+octet-stream"
 
 _FILE_CONTENT = {
     FILE_TYPE: {"schema": {"type": "string", "format": "binary"}},
@@ -30,29 +32,35 @@ _FILE_CONTENT = {
         }
     },
 }
+_RAW_CONTENT: dict[type, dict[str, Any]] = {
+    FILE: _FILE_CONTENT,
+    PART: {PART_TYPE: _FILE_CONTENT[FILE_TYPE]},
+}
 
 
 def described(
     *query: type[msgspec.Struct],
+    needs: Needs,
     body: type | None = None,
     errors: Iterable[int] = (),
     accepted: type | None = None,
     files: Iterable[str] = (),
     headers: Iterable[str] = (),
-    public: bool = False,
+    statuses: Iterable[int] = (),
 ) -> dict[str, Any]:
-    """A route's options: what it takes and answers, and a token unless it is `public`."""
-    statuses = sorted({*errors, 503, *(() if public else (400, 401))})
+    """A route's options: what it takes and answers. `statuses` are for answers with no body."""
+    public = needs == "nothing"
     opt = {
         "query": query,
         "body": body,
-        "errors": statuses,
+        "errors": sorted({*errors, 503, *(() if public else (400, 401, 403, 404))}),
+        "statuses": list(statuses),
         "accepted": accepted,
-        "public": public,
+        "needs": needs,
         "files": list(files),
         "headers": list(headers),
     }
-    return {"opt": opt, "guards": [] if public else [require_token]}
+    return {"opt": opt, "guards": [] if public else [authorize]}
 
 
 def document(app: Litestar) -> dict[str, Any]:
@@ -88,7 +96,7 @@ class _Schemas:
 
     def answer(self, status: int, kind: Any, media_type: str) -> dict[str, Any]:
         content = {media_type: {"schema": self.of(kind)}}
-        return {"description": HTTPStatus(status).phrase, "content": content}
+        return {"description": phrase(status), "content": content}
 
 
 def _operation(
@@ -102,6 +110,8 @@ def _operation(
         if opt["files"]
         else schemas.answer(200, result, handler.media_type)
     }
+    if opt["statuses"]:
+        responses = {status: {"description": phrase(status)} for status in opt["statuses"]}
     if opt["accepted"]:
         responses[202] = schemas.answer(202, opt["accepted"], handler.media_type)
     responses |= {code: schemas.answer(code, ProblemDocument, MEDIA_TYPE) for code in opt["errors"]}
@@ -125,10 +135,9 @@ def _operation(
         "responses": {str(status): response for status, response in responses.items()},
     }
     if body := opt["body"]:
-        content = (
-            _FILE_CONTENT if body is FILE else {"application/json": {"schema": schemas.of(body)}}
-        )
+        content = _RAW_CONTENT.get(body) or {"application/json": {"schema": schemas.of(body)}}
         operation["requestBody"] = {"required": True, "content": content}
-    if opt["public"]:
+    operation["x-needs"] = opt["needs"]
+    if opt["needs"] == "nothing":
         operation["security"] = []
     return operation

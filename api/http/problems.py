@@ -13,17 +13,25 @@ from forebay.schemas.errors import Failure, ForebayError, UnavailableError, with
 from forebay.schemas.execution import Execution
 
 MEDIA_TYPE = "application/problem+json"
+CHECKSUM_MISMATCH = 460
 
 _STATUSES: dict[type[ForebayError], int] = {
     errors.UsageError: 400,
     errors.AcquisitionError: 400,
     errors.UnauthorizedError: 401,
+    errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
+    errors.GoneError: 410,
+    errors.BusyError: 429,
     errors.RefusedError: 409,
     errors.LimitError: 413,
     errors.NotReadyError: 503,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "5"},
+}
 
 
 class RefusedExecutionError(Exception):
@@ -31,12 +39,22 @@ class RefusedExecutionError(Exception):
         self.failure, self.execution, self.status = failure, execution, status
 
 
+class StatusError(ForebayError):
+    """For a status that a protocol lays down."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+def phrase(status: int) -> str:
+    return "Checksum Mismatch" if status == CHECKSUM_MISMATCH else HTTPStatus(status).phrase
+
+
 def problem(
     status: int, failure: Failure, execution: Execution | None = None
 ) -> Response[ProblemDocument]:
-    document = ProblemDocument(
-        HTTPStatus(status).phrase, status, failure.code, failure.message, execution
-    )
+    document = ProblemDocument(phrase(status), status, failure.code, failure.message, execution)
     return Response(
         document, status_code=status, media_type=MEDIA_TYPE, headers=dict(_HEADERS.get(status, {}))
     )
@@ -45,6 +63,8 @@ def problem(
 def answer_error(request: HttpRequest, error: Exception) -> Response[ProblemDocument]:
     if isinstance(error, RefusedExecutionError):
         return problem(error.status, error.failure, error.execution)
+    if isinstance(error, StatusError):
+        return problem(error.status, error.failure)
     if isinstance(error, ForebayError):
         return problem(_STATUSES.get(type(error), 422), error.failure)
     if isinstance(error, UnavailableError):

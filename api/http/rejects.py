@@ -9,11 +9,15 @@ from forebay.api.http.decoding import numeric_cursor, query
 from forebay.api.http.downloads import download
 from forebay.api.http.openapi import FILE_TYPE, described
 from forebay.api.http.services import HttpRequest, services_of
+from forebay.schemas.access import OVERSEERS
 from forebay.schemas.pages import Page
 from forebay.schemas.validations import Cause, Reject, RejectFilter
 
 
-@get("/v1/executions/{id:str}/rejects", **described(Paging, RejectFilter, errors=(404,)))
+@get(
+    "/v1/executions/{id:str}/rejects",
+    **described(Paging, RejectFilter, needs=("upload", *OVERSEERS)),
+)
 async def list_rejects(request: HttpRequest, id: str) -> Page[Reject]:
     """An execution's bad and ugly rows, in file order. They appear while it runs."""
     history, paging = services_of(request).history, query(request, Paging)
@@ -21,14 +25,17 @@ async def list_rejects(request: HttpRequest, id: str) -> Page[Reject]:
     return await history.rejects(await history.execution(id), after, paging.limit, chosen)
 
 
-@get("/v1/executions/{id:str}/causes", **described(errors=(404,)))
+@get("/v1/executions/{id:str}/causes", **described(needs=("upload", *OVERSEERS)))
 async def list_causes(request: HttpRequest, id: str) -> Page[Cause]:
     """An execution's rejects, summed up by field and code. The commonest come first."""
     history = services_of(request).history
     return Page(await history.causes(await history.execution(id)), None)
 
 
-@get("/v1/executions/{id:str}/error-file", **described(errors=(404,), files=["text/plain"]))
+@get(
+    "/v1/executions/{id:str}/error-file",
+    **described(files=["text/plain"], needs=("upload", *OVERSEERS)),
+)
 async def get_error_file(request: HttpRequest, id: str) -> Stream:
     """Each reject's message and original record, as CSV that is safe in a spreadsheet."""
     history = services_of(request).history
@@ -39,7 +46,7 @@ async def get_error_file(request: HttpRequest, id: str) -> Stream:
 
 @get(
     "/v1/executions/{id:str}/rejected-rows",
-    **described(MemberQuery, errors=(404, 409), files=[FILE_TYPE]),
+    **described(MemberQuery, errors=(409,), files=[FILE_TYPE], needs=("upload", *OVERSEERS)),
 )
 async def get_rejected_rows(request: HttpRequest, id: str) -> Stream:
     """The rejected rows under their header, as the file had them: to correct and post again."""
@@ -51,7 +58,7 @@ async def get_rejected_rows(request: HttpRequest, id: str) -> Stream:
     return await download(pieces, f"Rejected rows of {execution.dataset}.{extension}", FILE_TYPE)
 
 
-@get("/v1/executions/{id:str}/log", **described(errors=(404,), files=["text/plain"]))
+@get("/v1/executions/{id:str}/log", **described(files=["text/plain"], needs=("execute",)))
 async def get_log(request: HttpRequest, id: str) -> Stream:
     """What happened to an execution, in time order."""
     history = services_of(request).history

@@ -27,7 +27,7 @@ _MEDIA_TYPES = {
 }
 
 
-@get("/v1/datasets/{name:str}/rows", **described(Paging, errors=(404, 422)))
+@get("/v1/datasets/{name:str}/rows", **described(Paging, errors=(422,), needs=("read",)))
 async def list_rows(request: HttpRequest, name: str) -> Page[dict[str, Any]]:
     """A dataset's rows, in the order they were sent."""
     services, paging = services_of(request), query(request, Paging)
@@ -41,7 +41,7 @@ async def list_rows(request: HttpRequest, name: str) -> Page[dict[str, Any]]:
 
 @get(
     "/v1/datasets/{name:str}/export",
-    **described(ExportQuery, errors=(404, 422), files=_MEDIA_TYPES.values()),
+    **described(ExportQuery, errors=(422,), files=_MEDIA_TYPES.values(), needs=("read",)),
 )
 async def export_dataset(request: HttpRequest, name: str) -> Stream:
     """All of a dataset's rows as a file, from one snapshot."""

@@ -1,14 +1,18 @@
 """`forebay up`, `down` and `info`."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
+from forebay.compose.local.folders import never_started
 from forebay.compose.local.progress import say
-from forebay.compose.local.stack import LocalStack, StackInfo, never_started
 from forebay.compose.local.waiting import interruptible
 from forebay.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from forebay.compose.local.stack import LocalStack, StackInfo
 
 
 @click.command()
@@ -64,16 +68,23 @@ def info(as_json: bool) -> None:
         click.echo(f"{label:<12}{value}")
 
 
-def _announce(stack: LocalStack, *, stopped_by: str) -> None:
+def _announce(stack: "LocalStack", *, stopped_by: str) -> None:
     click.echo(f"Forebay is ready at {_info(stack).url}")
     say(f"`forebay info` shows the token and addresses. {stopped_by} stops it.")
 
 
-def _stack() -> LocalStack:
-    return LocalStack(Settings.from_environment(os.environ))
+def stack_of(settings: Settings) -> "LocalStack":
+    # Imported here, as the commands that only ask a server have no need of it.
+    from forebay.compose.local.stack import LocalStack
+
+    return LocalStack(settings)
 
 
-def _info(stack: LocalStack) -> StackInfo:
+def _stack() -> "LocalStack":
+    return stack_of(Settings.from_environment(os.environ))
+
+
+def _info(stack: "LocalStack") -> "StackInfo":
     if facts := stack.info():
         return facts
     raise never_started(stack.folder)

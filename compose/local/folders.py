@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
+from forebay.schemas.errors import ForebayError
 from forebay.schemas.settings import Settings
 
 
@@ -59,3 +60,7 @@ def _sync(folder: Path) -> None:
 
 def _absolute(path: str) -> Path:
     return Path(path).expanduser().resolve()
+
+
+def never_started(folder: Path) -> ForebayError:
+    return ForebayError("no_stack", f"There is no local stack in {folder}. Run `forebay up`.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from forebay.compose.local import ports, processes
-from forebay.compose.local.folders import cache_folder, data_folder
+from forebay.compose.local.folders import cache_folder, data_folder, never_started
 from forebay.compose.local.kafka import Kafka
 from forebay.compose.local.locks import exclusive
 from forebay.compose.local.part import Part, PartDiedError, wait_until_ready
@@ -189,7 +189,3 @@ class LocalStack:
                 f"{error}. FOREBAY_DATA_DIR and FOREBAY_CACHE_DIR must be folders "
                 "that you can write to, with free space.",
             ) from error
-
-
-def never_started(folder: Path) -> ForebayError:
-    return ForebayError("no_stack", f"There is no local stack in {folder}. Run `forebay up`.")

@@ -16,6 +16,9 @@ ON CONFLICT (dataset) DO UPDATE SET error = NULL
 -- name: is_open
 SELECT EXISTS (SELECT FROM arrears WHERE dataset = $1 AND error IS NULL)
 
+-- name: is_failed
+SELECT EXISTS (SELECT FROM arrears WHERE dataset = $1 AND error IS NOT NULL)
+
 -- name: absorbed
 -- What the log has needs no sending.
 WITH sent AS (

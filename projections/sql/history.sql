@@ -3,7 +3,7 @@ SELECT state FROM history_datasets WHERE name = $1
 
 -- name: datasets
 SELECT name, state FROM history_datasets
-WHERE name > $1 AND version > 0
+WHERE name > $1 AND version > 0 AND name LIKE ANY ($3)
 ORDER BY name LIMIT $2
 
 -- name: execution
@@ -11,7 +11,18 @@ SELECT * FROM executions WHERE id = $1
 
 -- name: executions
 SELECT (extract(epoch FROM started_at) * 1e6)::bigint || '.' || id, state, result FROM executions
-WHERE {chosen} ORDER BY started_at DESC, id DESC LIMIT $1
+WHERE {{}} ORDER BY started_at DESC, id DESC LIMIT $1
+
+-- name: is_seen
+(dataset LIKE ANY ({{}}) OR (dataset LIKE ANY ({{}}) AND sender = {{}} AND kind = 'load'))
+
+-- name: is_unresolved
+NOT EXISTS (
+    SELECT FROM history_executions AS later
+    WHERE later.dataset = executions.dataset AND later.started_at > executions.started_at
+      AND later.status IN ('loaded', 'duplicate')
+      AND (later.upload = executions.upload OR later.filename = executions.filename)
+)
 
 -- name: rejects
 SELECT "offset", reject FROM rejects
@@ -41,11 +52,6 @@ SELECT event FROM facts WHERE execution = $1 ORDER BY sequence
 -- name: answer
 SELECT error FROM answers WHERE command = $1
 
--- name: totals
-SELECT metric, label, sum(value) FROM totals GROUP BY metric, label
-UNION ALL SELECT status, '', count(*) FROM history_executions
-WHERE status IN ('running', 'waiting') GROUP BY status
-UNION ALL SELECT 'outbox', '', count(*) FROM outbox
-
--- name: unowned_partitions
-SELECT count(*) FROM partitions WHERE seen_at IS NULL OR seen_at < now() - interval '15 seconds'
+-- name: open_uploads
+SELECT count(*) FROM history_executions
+WHERE status = 'running' AND sender = $1 AND kind = 'load' AND uploaded_at IS NULL

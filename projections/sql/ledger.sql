@@ -10,7 +10,8 @@ RETURNING epoch, decisions, former.owner AS former_owner, commands_offset, event
 UPDATE partitions SET owner = NULL, seen_at = NULL WHERE partition = $1 AND epoch = $2
 
 -- name: beat
-UPDATE partitions SET seen_at = now() WHERE partition = $1 AND epoch = $2 AND decisions >= $3 RETURNING true
+UPDATE partitions SET seen_at = now(), commands_offset = greatest(commands_offset, $4)
+WHERE partition = $1 AND epoch = $2 AND decisions >= $3 RETURNING true
 
 -- name: check_epoch
 -- Also locks the partition's row, which puts its outbox in commit order.
@@ -38,6 +39,15 @@ ORDER BY id
 
 -- name: keep_definition
 INSERT INTO definitions (dataset, version, definition) VALUES ($1, $2, $3)
+
+-- name: keep_part
+INSERT INTO parts (upload, part, first_chunk) VALUES ($1, $2, $3)
+
+-- name: parts
+SELECT first_chunk, part FROM parts WHERE upload = $1 AND first_chunk >= $2 ORDER BY first_chunk
+
+-- name: overdue
+SELECT name FROM ledger_datasets WHERE due_at <= $1 AND NOT late
 
 -- name: forget_sketch
 DELETE FROM sketches WHERE dataset = $1 AND execution = $2
@@ -67,7 +77,8 @@ UNION ALL
 
 -- name: sketches_of_namesakes
 SELECT execution, sketch FROM sketches JOIN ledger_executions ON id = execution
-WHERE sketches.dataset = $1 AND sketches.filename = $2 AND load_number >= $3 AND status = 'loaded'
+WHERE sketches.dataset = $1 AND sketches.filename = $2 AND sender = $4
+  AND load_number >= $3 AND status = 'loaded'
 ORDER BY load_number DESC LIMIT 50
 
 -- name: keep_sketch

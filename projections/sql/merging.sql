@@ -14,7 +14,7 @@ WITH kept AS (
     FROM {staged} AS s LEFT JOIN {table} AS t ON {same_key} WHERE t._load IS NULL OR {differs}
     RETURNING _load
 )
-SELECT count(*) - count(_load), count(_load) FROM kept
+SELECT count(*) - count(_load), count(_load), count(*) FILTER (WHERE _load = 0) FROM kept
 
 -- name: avoid_nested_loops
 -- A table that is thought tiny would be scanned again for each staged row, even while it grows.
@@ -27,6 +27,9 @@ WHERE {same_key} AND t._load <> s._load
 
 -- name: delete_absent
 DELETE FROM {table} AS t WHERE {scope} AND NOT EXISTS (SELECT FROM {staged} AS s WHERE {same_key})
+
+-- name: delete_matched
+DELETE FROM {table} AS t USING {staged} AS s WHERE {same_key}
 
 -- name: delete_doubles
 DELETE FROM {table} AS t USING (SELECT {key}, min(ctid) AS kept FROM {table} GROUP BY {key} HAVING count(*) > 1) AS s

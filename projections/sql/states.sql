@@ -5,8 +5,8 @@ SELECT (SELECT state FROM {book}_datasets WHERE name = $1),
        (SELECT state FROM {book}_executions WHERE id = $2)
 
 -- name: save_dataset
-INSERT INTO {book}_datasets (name, version, state) VALUES ($1, $2, $3)
-ON CONFLICT (name) DO UPDATE SET version = $2, state = $3
+INSERT INTO {book}_datasets (name, version, state, last_loaded_at, due_at, late) VALUES ($1, $2, $3, $4, $5, $6)
+ON CONFLICT (name) DO UPDATE SET version = $2, state = $3, last_loaded_at = $4, due_at = $5, late = $6
 
 -- name: save_execution
 INSERT INTO {book}_executions VALUES (

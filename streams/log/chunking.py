@@ -1,8 +1,10 @@
 """An upload's bytes into chunks on the log, and back."""
 
 import hashlib
+from bisect import bisect_right
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from operator import itemgetter
 
 from forebay.schemas.errors import AcquisitionError
 from forebay.schemas.execution import Content, Upload
@@ -18,16 +20,21 @@ _IN_FLIGHT = 2
 
 
 class ChunkWriter:
-    def __init__(self, log: LogWriter, dataset: str, upload_id: str) -> None:
+    def __init__(
+        self, log: LogWriter, dataset: str, first: ChunkKey, digest: "hashlib._Hash | None" = None
+    ) -> None:
+        """`digest` has all that came before the `first` chunk."""
         self._log = log
         self._dataset = dataset
-        self._id = upload_id
+        self._first = first
         self._pieces: list[bytes] = []
-        self._digest = hashlib.sha256()
-        self._receipts: deque[Receipt] = deque()
+        self._receipts: deque[tuple[Receipt, int]] = deque()
         self._first_offset = -1
-        self._sent = 0
+        self.digest = digest or hashlib.sha256()
+        # Bytes that are not sent yet, and chunks that are.
         self.held = self.chunks = 0
+        # What Kafka has acknowledged.
+        self.safe_chunks = self.safe_bytes = 0
 
     def add(self, piece: bytes) -> bool:
         """Returns whether it is time to `send`."""
@@ -39,47 +46,71 @@ class ChunkWriter:
         """What is held, even if that is nothing. It waits for the first chunk, and the `last`."""
         pieces, self._pieces, self.held = self._pieces, [], 0
         data = b"".join(pieces)
-        self._digest.update(data)
-        self._sent += len(data)
+        self.digest.update(data)
         # One piece from the socket is small, but a decoder in front may hand over a large one.
         parts = max(round(len(data) / CHUNK_BYTES), 1)
         size = -(-len(data) // parts)
         for part in range(parts):
-            key = ChunkKey(self._id, self.chunks)
+            key = self._first._replace(number=self._first.number + self.chunks)
             self.chunks += 1
             chunk = data[part * size : (part + 1) * size]
-            self._receipts.append(await self._log.chunk(self._dataset, key, chunk))
-        if self._first_offset < 0:
-            self._first_offset = await self._receipts.popleft().offset()
-        while len(self._receipts) > (0 if last else _IN_FLIGHT):
-            await self._receipts.popleft().offset()
+            self._receipts.append((await self._log.chunk(self._dataset, key, chunk), len(chunk)))
+        is_first = self._first_offset < 0 and not self._first.number
+        await self.settle(leaving=0 if last or is_first else _IN_FLIGHT)
+
+    async def settle(self, leaving: int = 0) -> None:
+        while len(self._receipts) > leaving:
+            receipt, size = self._receipts.popleft()
+            offset = await receipt.offset()
+            self._first_offset = offset if self._first_offset < 0 else self._first_offset
+            self.safe_chunks += 1
+            self.safe_bytes += size
 
     def discard_held(self) -> None:
         self._pieces, self.held = [], 0
 
     @property
     def content(self) -> Content:
-        return Content(self._sent, self.chunks, self._digest.hexdigest())
+        return Content(self.safe_bytes, self.safe_chunks, self.digest.hexdigest())
 
     def upload(self, *, complete: bool) -> Upload:
-        return Upload(self._id, self._first_offset, self.content if complete else None)
+        return Upload(self._first.upload, self._first_offset, self.content if complete else None)
+
+
+class Parts:
+    """Tells the key of each of an upload's chunks."""
+
+    def __init__(
+        self, upload: Upload, look_up: Callable[[str, int], Awaitable[list[tuple[int, str]]]]
+    ) -> None:
+        self._upload = upload
+        self._look_up = look_up
+        self._parts = [(0, "")]
+        self._known = 0
+
+    async def key(self, number: int, accepted: int) -> ChunkKey:
+        """`accepted` chunks have their parts in the ledger by now."""
+        if self._upload.resumable and number >= self._known:
+            self._parts += await self._look_up(self._upload.id, self._parts[-1][0] + 1)
+            self._known = accepted
+        _, part = self._parts[bisect_right(self._parts, number, key=itemgetter(0)) - 1]
+        return ChunkKey(self._upload.id, number, part)
 
 
 async def stored_chunks(
-    reader: LogReader, place: Place, end: int, upload: Upload
+    reader: LogReader, place: Place, offsets: range, parts: Parts, count: int
 ) -> AsyncGenerator[bytes]:
-    """A complete upload, all of which lies below the offset `end`."""
-    assert upload.content is not None
+    """An upload's first `count` chunks, all of which lie among the `offsets`."""
     number, gathered = 0, []
-    async for record in reader.records(place, upload.offset, end):
-        if ChunkKey.of(record) != (upload.id, number):
+    async for record in reader.records(place, offsets.start, offsets.stop):
+        if ChunkKey.of(record) != await parts.key(number, count):
             continue
         number += 1
         gathered.append(record.value or b"")
-        if len(gathered) == GATHERED or number == upload.content.chunks:
+        if len(gathered) == GATHERED or number == count:
             yield b"".join(gathered)
             gathered = []
-        if number == upload.content.chunks:
+        if number == count:
             return
     raise lost()
 

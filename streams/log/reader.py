@@ -1,7 +1,7 @@
 """Reading the log by offset, outside any consumer group."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
@@ -18,8 +18,12 @@ _BATCH_RECORDS = 1000
 class LogReader:
     """Connects when it is first used."""
 
-    def __init__(self, topics: Topics) -> None:
-        self._options = topics.client_options
+    def __init__(self, topics: Topics, *, following: bool = False) -> None:
+        # One that is `following` mostly waits, and there may be many of them.
+        self._options = topics.client_options | {
+            "fetch_max_wait_ms": 2000 if following else 100,
+            "fetch_max_bytes": MIB if following else _FETCH_BYTES,
+        }
         self._consumer: AIOKafkaConsumer | None = None
         self._fetched: deque[Record] = deque()
         # Where the next of `_fetched`, or else the next fetch, starts.
@@ -84,6 +88,26 @@ class LogReader:
         if batch:
             yield batch
 
+    async def follow(
+        self, positions: Mapping[Place, int], seconds: float
+    ) -> AsyncGenerator[list[Record]]:
+        """From these offsets on, for ever. After so many seconds with no record, an empty list."""
+        async with reaching_kafka():
+            consumer = await self._connected()
+            consumer.assign([TopicPartition(*place) for place in positions])
+            for place, offset in positions.items():
+                consumer.seek(TopicPartition(*place), offset)
+        while True:
+            async with reaching_kafka():
+                fetched = await consumer.getmany(
+                    timeout_ms=1000 * seconds, max_records=_BATCH_RECORDS
+                )
+            yield [
+                Record(each.topic, each.partition, each.offset, each.key, each.value)
+                for records in fetched.values()
+                for each in records
+            ]
+
     async def end_of(self, place: Place) -> int:
         return (await self.end_offsets([place]))[place]
 
@@ -94,7 +118,6 @@ class LogReader:
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
                 max_partition_fetch_bytes=_FETCH_BYTES,
-                fetch_max_wait_ms=100,
             )
             await self._consumer.start()
         return self._consumer

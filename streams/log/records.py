@@ -30,16 +30,18 @@ class Record(NamedTuple):
 class ChunkKey(NamedTuple):
     upload: str
     number: int
+    # In a resumable upload, two requests may each write a chunk of one number.
+    part: str = ""
 
     def encode(self) -> bytes:
-        return f"{self.upload}/{self.number}".encode()
+        return f"{self.upload}/{self.number}/{self.part}".removesuffix("/").encode()
 
     @classmethod
     def of(cls, record: Record) -> "ChunkKey | None":
-        upload, _, number = (record.key or b"").rpartition(b"/")
-        if record.value is None or not number.isdigit():
+        match = re.fullmatch(rb"(\w+)/(\d+)(?:/(\w+))?", record.key or b"")
+        if record.value is None or match is None:
             return None
-        return cls(upload.decode(errors="replace"), int(number))
+        return cls(match[1].decode(), int(match[2]), (match[3] or b"").decode())
 
 
 class ResultKey(NamedTuple):

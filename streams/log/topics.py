@@ -1,16 +1,18 @@
 """The topics: their names and settings, and which partition holds a dataset."""
 
 import asyncio
+import ssl
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from forebay.schemas.errors import ForebayError, UnavailableError
+from forebay.schemas.errors import ForebayError, UnavailableError, UsageError
 from forebay.schemas.settings import MIB, Settings
 
 MAX_MESSAGE_BYTES = 8 * MIB
@@ -36,6 +38,9 @@ class Topics:
         self.events = f"{prefix}.events"
         self.access = f"{prefix}.access"
 
+    def places(self, topic: str) -> list[tuple[str, int]]:
+        return [(topic, number) for number in range(self._settings.partitions)]
+
     def partition_of(self, dataset: str) -> int:
         return zlib.crc32(dataset.encode()) % self._settings.partitions
 
@@ -47,7 +52,8 @@ class Topics:
             "bootstrap_servers": settings.require("kafka_bootstrap_servers"),
             "client_id": "forebay",
             "security_protocol": settings.kafka_security_protocol,
-            "sasl_mechanism": "PLAIN",
+            "ssl_context": tls_context(settings),
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
             "sasl_plain_username": settings.kafka_username,
             "sasl_plain_password": settings.kafka_password,
         }
@@ -133,6 +139,22 @@ class Topics:
                 yield admin
         finally:
             await admin.close()
+
+
+@cache
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    """It checks the broker's certificate and its name."""
+    if not settings.kafka_security_protocol.endswith("SSL"):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        if settings.kafka_cert_file:
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+    except OSError as error:
+        raise UsageError(
+            "invalid_setting", f"The TLS files for Kafka cannot be used: {error}"
+        ) from None
+    return context
 
 
 def _check_answer(code: int, topic: str) -> None:

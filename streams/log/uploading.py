@@ -1,7 +1,7 @@
 """Writing an upload to the log while it arrives, with the commands that start its execution."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 
 from forebay.schemas.commands import AbandonUpload, CompleteUpload, Execute
@@ -16,6 +16,7 @@ from forebay.schemas.execution import Request
 from forebay.schemas.names import new_id
 from forebay.schemas.settings import Settings
 from forebay.streams.log.chunking import ChunkWriter
+from forebay.streams.log.records import ChunkKey
 from forebay.streams.log.writer import LogWriter
 
 # A slow sender's bytes go out in a short chunk after this long. A silent one's chunk is empty,
@@ -40,22 +41,68 @@ def timed_out(settings: Settings) -> AcquisitionError:
     return AcquisitionError("upload_timed_out", silence)
 
 
+async def receive(
+    body: AsyncIterator[bytes],
+    writer: ChunkWriter,
+    settings: Settings,
+    send: Callable[[bool], Awaitable[object]],
+) -> None:
+    """Have `send` called whenever a chunk is due, and told whether that is because of a lull.
+
+    What the writer holds at the end is left for the caller.
+    """
+    ended, sending = asyncio.Event(), asyncio.Lock()
+
+    async def send_while_slow() -> None:
+        quiet = 0.0
+        while True:
+            before = writer.chunks
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), LINGER_SECONDS)
+            if ended.is_set():
+                return
+            quiet = quiet + LINGER_SECONDS if writer.chunks == before else 0
+            if quiet and (writer.held or quiet >= HEARTBEAT_SECONDS):
+                async with sending:
+                    await send(True)
+                quiet = 0
+
+    lingering = asyncio.create_task(send_while_slow())
+    seconds, now, size = settings.upload_idle_seconds, asyncio.get_running_loop().time, 0
+    try:
+        async with asyncio.timeout(seconds) as idle:
+            async for piece in body:
+                check_size(size := size + len(piece), settings)
+                if writer.add(piece):
+                    idle.reschedule(None)
+                    async with sending:
+                        await send(False)
+                if lingering.done():  # it has failed
+                    break
+                idle.reschedule(now() + seconds)
+    except TimeoutError:
+        raise timed_out(settings) from None
+    finally:
+        ended.set()
+        await lingering
+
+
 class Uploader:
+    """For a file that comes in one request."""
+
     def __init__(self, log: LogWriter, settings: Settings, dataset: str, request: Request) -> None:
         self._log = log
         self._settings = settings
         self._dataset = dataset
         self._request = request
         self.id = new_id()
-        self._writer = ChunkWriter(log, dataset, self.id)
-        self._size = 0
-        self._sending = asyncio.Lock()
+        self._writer = ChunkWriter(log, dataset, ChunkKey(self.id, 0))
         self._started: Execute | None = None
 
     async def upload(self, body: AsyncIterator[bytes]) -> Execute:
         """Returns once Kafka has it all. If the body breaks off, its execution fails."""
         try:
-            await self._receive(body)
+            await receive(body, self._writer, self._settings, lambda _: self._send_held())
             return await self._complete()
         except Exception as error:
             failure = error.failure if isinstance(error, ForebayError) else BROKEN_OFF
@@ -65,60 +112,25 @@ class Uploader:
                     await self._abandon(failure)
             raise
 
-    async def _receive(self, body: AsyncIterator[bytes]) -> None:
-        ended = asyncio.Event()
-        lingering = asyncio.create_task(self._send_while_slow(ended))
-        seconds, now = self._settings.upload_idle_seconds, asyncio.get_running_loop().time
-        try:
-            async with asyncio.timeout(seconds) as idle:
-                async for piece in body:
-                    self._size += len(piece)
-                    check_size(self._size, self._settings)
-                    if self._writer.add(piece):
-                        idle.reschedule(None)
-                        await self._send_held()
-                    if lingering.done():  # it has failed
-                        break
-                    idle.reschedule(now() + seconds)
-        except TimeoutError:
-            raise timed_out(self._settings) from None
-        finally:
-            ended.set()
-            await lingering
-
-    async def _send_while_slow(self, ended: asyncio.Event) -> None:
-        quiet = 0.0
-        while True:
-            before = self._writer.chunks
-            with suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), LINGER_SECONDS)
-            if ended.is_set():
-                return
-            quiet = quiet + LINGER_SECONDS if self._writer.chunks == before else 0
-            if quiet and (self._writer.held or quiet >= HEARTBEAT_SECONDS):
-                await self._send_held()
-                quiet = 0
-
-    async def _send_held(self, *, last: bool = False) -> None:
-        async with self._sending:
-            await self._writer.send(last=last)
-            if self._started is None:  # a small file is complete by now, and needs no other command
-                upload = self._writer.upload(complete=last)
-                self._started = Execute(
-                    dataset=self._dataset, execution=self.id, request=self._request, upload=upload
-                )
-                await self._log.command(self._started)
+    async def _send_held(self, *, last: bool = False) -> Execute:
+        await self._writer.send(last=last)
+        if self._started is None:  # a small file is complete by now, and needs no other command
+            upload = self._writer.upload(complete=last)
+            self._started = Execute(
+                dataset=self._dataset, execution=self.id, request=self._request, upload=upload
+            )
+            await self._log.command(self._started)
+        return self._started
 
     async def _complete(self) -> Execute:
-        await self._send_held(last=True)
-        assert self._started is not None
-        if self._started.upload.content is None:
+        started = await self._send_held(last=True)
+        if started.upload.content is None:
             await self._log.command(
                 CompleteUpload(
                     dataset=self._dataset, execution=self.id, content=self._writer.content
                 )
             )
-        return self._started
+        return started
 
     async def _abandon(self, error: Failure) -> None:
         if self._started is None:

@@ -139,9 +139,10 @@ class LogWriter:
             if not (events := events[sent:]):
                 return first + sent
 
-    async def tombstone(self, topic: str, partition: int, key: bytes) -> Receipt:
+    async def record(self, topic: str, partition: int, key: bytes, value: bytes | None) -> Receipt:
+        """One that belongs to no dataset, or with no value, a tombstone."""
         async with self._bulk.producer() as producer:
-            return Receipt(self._bulk, producer, await producer.send(topic, None, key, partition))
+            return Receipt(self._bulk, producer, await producer.send(topic, value, key, partition))
 
     async def secret(self, dataset: str, secret_id: str, encrypted: bytes) -> Receipt:
         key = f"secret/{secret_id}".encode()

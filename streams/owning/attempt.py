@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from forebay.projections.copy_format import encode_rows
@@ -106,6 +107,7 @@ class Attempt:
             rows=self._rows,
             batches=self._batches,
             offset=self._offset,
+            ended_at=datetime.now(UTC),
             reading=self._validator.reading if self._at_end else None,
         )
 

@@ -1,6 +1,7 @@
 """An upload's chunks in order: live from the agent's stream where possible, else from the log."""
 
 import asyncio
+import sys
 import time
 from collections import deque
 from collections.abc import AsyncGenerator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from forebay.schemas.execution import Content, Upload
 from forebay.schemas.settings import MIB
-from forebay.streams.log.chunking import GATHERED, lost
+from forebay.streams.log.chunking import GATHERED, Parts, lost
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import ChunkKey, Record
 from forebay.streams.log.topics import Topics
@@ -22,7 +23,7 @@ _OVERDUE_SECONDS = 2
 
 
 class _Chunk(NamedTuple):
-    number: int
+    key: ChunkKey
     offset: int
     data: bytes
 
@@ -42,14 +43,20 @@ class Inbox:
         self.last_arrival = time.monotonic()
         self.claimed = False
         self.content: Content | None = None
+        # Of a resumable upload, only so many chunks are known to count.
+        self._accepted = sys.maxsize
 
-    def complete(self, content: Content) -> None:
-        self.content = content
+    def follow(self, upload: Upload) -> None:
+        self.content = upload.content
+        if upload.resumable:
+            self._accepted = upload.resumable.chunks
         self._changed.set()
 
     def offer(self, chunk: _Chunk) -> None:
         self._horizon, self.last_arrival = chunk.offset + 1, time.monotonic()
-        follows = chunk.number == (self._held[-1].number + 1 if self._held else self._next_wanted)
+        follows = chunk.key.number == (
+            self._held[-1].key.number + 1 if self._held else self._next_wanted
+        )
         if follows and self._bytes < _HELD_PER_UPLOAD and self._live.bytes_held < _HELD_IN_ALL:
             self._held.append(chunk)
             self._count(len(chunk.data))
@@ -59,7 +66,7 @@ class Inbox:
         self._held.clear()
         self._count(-self._bytes)
 
-    async def read(self, upload: Upload, topics: Topics) -> AsyncGenerator[bytes]:
+    async def read(self, upload: Upload, parts: Parts, topics: Topics) -> AsyncGenerator[bytes]:
         """From the first chunk. It ends only when the upload is known to be complete."""
         number, offset, size = 0, upload.offset, 0
         gathered: list[bytes] = []
@@ -67,31 +74,35 @@ class Inbox:
             while self.content is None or number < self.content.chunks:
                 self._next_wanted = number
                 self._changed.clear()
-                if chunk := self._take(number):
+                accepted = number < self._accepted
+                key = await parts.key(number, self._accepted) if accepted else None
+                if chunk := key and self._take(key):
                     offset = chunk.offset + 1
-                elif offset < (horizon := self._horizon):
+                elif key and offset < (horizon := self._horizon):
                     record = await log.first(self._place, offset, horizon)
                     offset = record.offset + 1 if record else horizon
-                    if record and ChunkKey.of(record) == (upload.id, number):
-                        chunk = _Chunk(number, record.offset, record.value or b"")
+                    if record and ChunkKey.of(record) == key:
+                        chunk = _Chunk(key, record.offset, record.value or b"")
                 elif not gathered:
                     await self._wait(log, offset)
                 if chunk:
                     self._next_wanted = number = number + 1
                     size += len(chunk.data)
                     gathered.append(chunk.data)
-                if gathered and (len(gathered) == GATHERED or offset >= self._horizon):
+                if gathered and (
+                    len(gathered) == GATHERED or offset >= self._horizon or not accepted
+                ):
                     yield b"".join(gathered)
                     gathered = []
         yield b"".join(gathered)
         if size != self.content.size:
             raise lost()
 
-    def _take(self, number: int) -> _Chunk | None:
-        while self._held and self._held[0].number <= number:
+    def _take(self, key: ChunkKey) -> _Chunk | None:
+        while self._held and self._held[0].key.number <= key.number:
             chunk = self._held.popleft()
             self._count(-len(chunk.data))
-            if chunk.number == number:
+            if chunk.key == key:
                 return chunk
         return None
 
@@ -124,7 +135,7 @@ class LiveChunks:
         if place not in self.positions or record.offset < self.positions[place]:
             return
         if (key := ChunkKey.of(record)) and record.value is not None:
-            self._inbox(key.upload, place).offer(_Chunk(key.number, record.offset, record.value))
+            self._inbox(key.upload, place).offer(_Chunk(key, record.offset, record.value))
         self.positions[place] = record.offset + 1
 
     def claim(self, upload_id: str, place: Place) -> Inbox:
@@ -141,6 +152,8 @@ class LiveChunks:
         for upload_id, inbox in list(self._inboxes.items()):
             if not inbox.claimed and inbox.last_arrival < cutoff:
                 self.discard(upload_id)
+            elif not inbox.content and inbox.last_arrival < cutoff:  # it may pause for hours
+                inbox.clear()
 
     def _inbox(self, upload_id: str, place: Place) -> Inbox:
         if upload_id not in self._inboxes:

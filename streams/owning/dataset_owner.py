@@ -66,8 +66,8 @@ class DatasetOwner:
         if execution.id not in self._runs:
             self._start(execution, after_crash)
         run = self._runs[execution.id][0]
-        if isinstance(run, Run) and execution.content:
-            run.upload_completed(execution.content)
+        if isinstance(run, Run) and execution.upload:
+            run.follow(execution.upload)
 
     def _start(self, execution: Execution, after_crash: bool) -> None:
         shared = (self._resources, self._ledger, self._turns)
@@ -77,7 +77,7 @@ class DatasetOwner:
         else:
             place = (self._resources.log.topics.chunks, self._ledger.partition)
             run = Run(*shared, self._live.claim(upload.id, place), execution, after_crash)
-            watcher = self._tasks.spawn(run.watch_sender())
+            watcher = self._tasks.spawn(run.sender.run())
         task = self._tasks.spawn(run.run())
         self._runs[execution.id] = run, task
 

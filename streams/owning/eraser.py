@@ -9,6 +9,7 @@ import structlog
 
 from forebay.projections import timeline
 from forebay.projections.ledger import Ledger
+from forebay.schemas.access import RETENTION
 from forebay.schemas.commands import FinishErasure, StartJob
 from forebay.schemas.errors import ForebayError
 from forebay.schemas.execution import Execution, Job, Request
@@ -71,7 +72,7 @@ class Eraser:
         async with self._resources.database.connection() as connection:
             due = self._mine(await timeline.expired(connection, job, None))
         for dataset in {execution.dataset for execution in due}:
-            request = Request(sender="retention")
+            request = Request(sender=RETENTION)
             await self._resources.log.command(
                 StartJob(dataset=dataset, execution=new_id(), job=job, request=request)
             )
@@ -96,7 +97,7 @@ class Eraser:
                     del self._witnesses[execution.id]
         # Kafka never cleans the segment that it is writing, and starts a new one only for a record.
         for place in places if places and await self._press(True) else ():
-            await (await self._resources.log.tombstone(*place, b"nudge")).offset()
+            await (await self._resources.log.record(*place, b"nudge", None)).offset()
 
     async def _bury(self, reader: LogReader, number: int, executions: Sequence[Execution]) -> None:
         """Write a tombstone for each of their records. Only the log knows all of their keys."""
@@ -108,7 +109,7 @@ class Eraser:
 
         async def bury(record: Record, of: Sequence[str]) -> None:
             receipts.append(
-                await self._resources.log.tombstone(record.topic, number, record.key or b"")
+                await self._resources.log.record(record.topic, number, record.key or b"", None)
             )
             for execution_id in of:
                 witnesses[execution_id][record.topic, number] = record.offset
@@ -118,7 +119,12 @@ class Eraser:
             async for record in reader.records(chunks, upload.offset, ends[chunks]):
                 if (key := ChunkKey.of(record)) and key.upload == upload.id:
                     await bury(record, users)
-                    if upload.content and key.number + 1 == upload.content.chunks:
+                    # A stale request may have written beyond the end of a resumable one.
+                    if (
+                        upload.content
+                        and not upload.resumable
+                        and key.number + 1 == upload.content.chunks
+                    ):
                         break
         starts = [e.results_from for e in executions if e.results_from is not None]
         async for record in reader.records(

@@ -69,7 +69,7 @@ class JobRun:
     async def _carry_out(self) -> None:
         ledger, execution = self._ledger, self._execution
         dataset = await ledger.dataset(execution.dataset)
-        if self._needs_turn and self._job.kind != "drop":
+        if self._job.kind in ("rebuild", "verify", "adopt"):
             (await ledger.outset(dataset.name)).check_table()
         undoing.check_job(dataset, self._job)
         async with (

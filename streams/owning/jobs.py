@@ -15,6 +15,7 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import LoadError, NotFoundError, RefusedError
 from forebay.schemas.execution import Execution, Job, Kind, Rows
 from forebay.streams.log.chunking import ChunkWriter
+from forebay.streams.log.records import ChunkKey
 from forebay.streams.owning.resources import Resources
 from forebay.streams.refolding.refold import Refold
 from forebay.streams.refolding.stored_loads import StoredLoads
@@ -94,9 +95,8 @@ class JobWork:
             raise LoadError("table_missing", f"{dataset.table} is gone. A rebuild makes it again.")
         if is_missing:
             await self._make_table()
-        rows = await Refold(self._loads, dataset).rebuild(
-            force=self._execution.request.force or is_missing, only_compare=only_compare
-        )
+        force = self._execution.request.force or is_missing
+        rows = await Refold(self._loads, dataset, force=force).rebuild(only_compare=only_compare)
         if rows != Rows():
             self._refolded = rows
             await self._advance_sequences()
@@ -113,7 +113,7 @@ class JobWork:
             )
         except ValueError as error:
             raise RefusedError("cannot_adopt", f"{table} cannot be a dataset: {error}.") from None
-        chunks = ChunkWriter(self._resources.log, name, self._execution.id)
+        chunks = ChunkWriter(self._resources.log, name, ChunkKey(self._execution.id, 0))
         with refusals():
             count = await connection.fetchval(f"SELECT count(*) FROM {table}")
             async for piece in adopting.export(connection, table, adoption):
@@ -155,12 +155,15 @@ class JobWork:
 
     async def _take_out(self, removed: Sequence[Execution]) -> Command:
         dataset, rows = self._dataset, Rows()
-        if removed:
+        if removed and await arrears.is_failed(self._connection, dataset.name):
+            self._refolded = rows  # only the order changes, and the next replay makes the table
+        elif removed:
             undoes_drop = any(each.number == dataset.drop_load for each in removed)
             if undoes_drop and not dataset.has_table:
                 await self._make_table()
             if undoes_drop or dataset.has_table:
-                rows = await Refold(self._loads, replace(dataset, has_table=True)).take_out(removed)
+                made, force = replace(dataset, has_table=True), self._execution.request.force
+                rows = await Refold(self._loads, made, force=force).take_out(removed)
             if undoes_drop:
                 await self._advance_sequences()
             self._refolded = rows

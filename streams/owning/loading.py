@@ -133,6 +133,7 @@ class Load:
                     load_number=self.number,
                     rows=findings.rows + written,
                     thresholds=self.thresholds,
+                    taken_over=write.taken_over,
                     resembles=await self._resembles(connection, attempt.sketch),
                     replaces=replaced.id if (replaced := self._placement.replaced) else None,
                 )
@@ -153,7 +154,7 @@ class Load:
                 f"It takes the place of load {number}, so the overwrite that is load "
                 f"{dataset.base_load} hides its rows."
             )
-        refold = Refold(loads, dataset, definition)
+        refold = Refold(loads, dataset, definition, force=self._execution.request.force)
         return await refold.make_room(
             replace(self._execution, load_number=number), replaced
         ), refold

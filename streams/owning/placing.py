@@ -15,18 +15,28 @@ class Placement(NamedTuple):
 
 
 async def placement_of(timeline: Timeline, dataset: Dataset, execution: Execution) -> Placement:
-    request, replaced = execution.request, None
+    request, versions = execution.request, []
     if source := request.rerun_of and await timeline.find(request.rerun_of):
         admission.check_rerun(source)
-        # Whichever run of the upload was named, none may end up beside another.
-        runs = [each for each in await timeline.sharing_upload(source) if each.load_number]
-        replaced = next((each for each in runs if each.is_live), None)
-        if runs and not replaced:
-            number = max(each.number for each in runs)
-            replaced = next(iter(await timeline.live(number, number + 1)), None)
-            if replaced is None:  # beneath a later overwrite, its old place would show no row
-                return Placement(number if number > dataset.base_load else None)
+        versions = await _versions_of(timeline, source)
+    replaced = next((each for each in versions if each.is_live), None)
+    if versions and not replaced:
+        number = max(each.number for each in versions)
+        # Beneath a later overwrite, its old place would show no row.
+        return Placement(number if number > dataset.base_load else None)
     if request.replaces and not replaced:
         replaced = admission.check_replacement(dataset, await timeline.find(request.replaces))
     has_place = replaced is not None and replaced.number > dataset.drop_load
     return Placement(replaced.number if replaced and has_place else None, replaced)
+
+
+async def _versions_of(timeline: Timeline, source: Execution) -> list[Execution]:
+    """The loads that are reruns or replacements of one another. At most one is live."""
+    versions: dict[str, Execution] = {}
+    unseen = [source]
+    while unseen:
+        runs = [run for run in await timeline.sharing_upload(unseen.pop()) if run.load_number]
+        versions |= {run.id: run for run in runs}
+        linked = {other for run in runs for other in (run.replaced_by, *run.undone) if other}
+        unseen += await timeline.named(linked.difference(versions))
+    return list(versions.values())

@@ -33,6 +33,10 @@ class Resources:
     # After a crash, the files that were in progress run one by one, to show which one caused it.
     suspects: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    async def take_all_places(self) -> None:
+        places = [self.complete] * COMPLETE_AT_ONCE + [self.unfinished] * UNFINISHED_AT_ONCE
+        await asyncio.gather(*(each.acquire() for each in places))
+
     @property
     def means(self) -> Means:
         return Means(self.settings, self.log.topics, self.threads)

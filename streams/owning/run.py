@@ -4,15 +4,16 @@ import asyncio
 import time
 from collections.abc import Awaitable
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import structlog
 from msgspec.structs import replace
 
-from forebay.projections.ledger import Ledger
+from forebay.projections.ledger import Ledger, parts_of
 from forebay.projections.refused_rows import RowsRefusedError
 from forebay.schemas.admission import may_be_resent
-from forebay.schemas.commands import AbandonUpload, BeginAttempt, Fail
+from forebay.schemas.commands import BeginAttempt, Fail
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import (
     SEE_HISTORY,
@@ -21,22 +22,23 @@ from forebay.schemas.errors import (
     LoadError,
     UnavailableError,
 )
-from forebay.schemas.execution import Content, Execution, Step
+from forebay.schemas.execution import Execution, Step, Upload
 from forebay.streams.faults import failure_of
+from forebay.streams.log.chunking import Parts
 from forebay.streams.log.secrets import archive_passwords
-from forebay.streams.log.uploading import BROKEN_OFF
 from forebay.streams.owning.attempt import Attempt, Output
 from forebay.streams.owning.chunks import Inbox
 from forebay.streams.owning.loading import Load
 from forebay.streams.owning.resources import Resources
+from forebay.streams.owning.senders import SenderWatch
 from forebay.streams.owning.turns import Turns
 from forebay.streams.validation.validator import Validator
 
 # An unfinished upload gives up its transaction after so long without a batch, or so long in all.
 STALL_SECONDS = 5
 OPEN_SECONDS = 120
-# An open request sends heartbeats, so this much silence means that its server has died.
-SILENCE_SECONDS = 20
+# After so long it gives up its thread too. A resumable upload may pause for hours.
+PAUSE_SECONDS = 30
 
 # How often a file is written again without the rows that PostgreSQL has refused. Leaving one out
 # can bring another to light, as when the row before it with the same key now wins.
@@ -63,6 +65,8 @@ class Run:
         self._ledger = ledger
         self._turns = turns
         self._inbox = inbox
+        assert execution.upload is not None
+        self.sender = SenderWatch(resources, inbox, execution, execution.upload)
         self.approval = execution.approval
         self._names: dict[str, Any] = {"dataset": execution.dataset, "execution": execution.id}
         self._after_crash = after_crash
@@ -73,11 +77,12 @@ class Run:
         self._refusals = 0
         self._logger = structlog.get_logger().bind(**self._names)
 
-    def upload_completed(self, content: Content) -> None:
-        """Files load in the order in which their uploads complete."""
-        self._inbox.complete(content)
-        self._uploaded.set()
-        self._turns.join(self)
+    def follow(self, upload: Upload) -> None:
+        self._inbox.follow(upload)
+        self.sender.follow(upload)
+        if upload.content:  # files load in the order in which their uploads complete
+            self._uploaded.set()
+            self._turns.join(self)
 
     async def run(self) -> None:
         resources = self._resources
@@ -92,16 +97,6 @@ class Run:
         async with resources.suspects if self._after_crash else nullcontext(), resources.complete:
             while not await self._attempt():
                 pass
-
-    async def watch_sender(self) -> None:
-        """Give the upload up through the commands topic, where a late completion still wins."""
-        while not self._uploaded.is_set():
-            silent = time.monotonic() - self._inbox.last_arrival
-            if silent >= SILENCE_SECONDS:
-                await self._resources.log.command(AbandonUpload(**self._names, error=BROKEN_OFF))
-                return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._uploaded.wait(), SILENCE_SECONDS - silent)
 
     async def _attempt(self) -> bool:
         """One pass. Returns whether the execution has ended."""
@@ -160,12 +155,13 @@ class Run:
     ) -> Attempt:
         assert execution.upload is not None
         topics = self._resources.log.topics
+        parts = Parts(execution.upload, partial(parts_of, self._resources.database))
         passwords = await archive_passwords(topics, self._resources.settings, dataset)
         return Attempt(
             self._resources,
             execution,
             validator,
-            self._inbox.read(execution.upload, topics),
+            self._inbox.read(execution.upload, parts, topics),
             passwords,
             load.thresholds,
             load.number if loading else None,
@@ -179,12 +175,18 @@ class Run:
     async def _survey(self, attempt: Attempt, validator: Validator) -> None:
         """Go on without loading, for as long as the next pass or the sender gains by it."""
         while not self._uploaded.is_set() or (validator.stale and not validator.surveyed):
-            if (output := await attempt.next()) is None:
+            try:
+                output = await asyncio.wait_for(attempt.next(), PAUSE_SECONDS)
+            except TimeoutError:
+                if self._uploaded.is_set():
+                    continue
+                return
+            if output is None:
                 return
             await attempt.publish(output)
 
     async def _load(self, load: Load, attempt: Attempt, validator: Validator) -> bool:
-        first = await self._next_to_load(attempt, patience=None)
+        first = await self._next_to_load(attempt, patience=PAUSE_SECONDS)
         assert first is not None, "a reader yields at least one batch"
         deadline = time.monotonic() + OPEN_SECONDS
 
@@ -203,9 +205,9 @@ class Run:
         self._logger.info("execution_ended", status=ended.status, rows=ended.rows.read)
         return True
 
-    async def _next_to_load(self, attempt: Attempt, patience: float | None) -> Output | None:
+    async def _next_to_load(self, attempt: Attempt, patience: float) -> Output | None:
         """The next batch. An unfinished upload waits for it only while that holds up nobody."""
-        if not self._uploaded.is_set() and (self._turns.wanted.is_set() or (patience or 1) <= 0):
+        if not self._uploaded.is_set() and (self._turns.wanted.is_set() or patience <= 0):
             raise _StopLoadingError
         if self._uploaded.is_set():
             output = await attempt.next()

@@ -5,11 +5,12 @@ folds the new order into a temporary table, and writes the difference.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from forebay.projections import tables
 from forebay.projections.database import refusals
 from forebay.projections.footprints import Footprints, written_by
+from forebay.projections.merging import unaccounted
 from forebay.projections.mirroring import Mirror
 from forebay.projections.references import References
 from forebay.projections.refused_rows import ROW_ERRORS, RowsRefusedError
@@ -18,17 +19,34 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import LoadError, RefusedError
 from forebay.schemas.execution import Execution, Rows
-from forebay.schemas.undoing import Shift, in_effect, outside_changes, shift, upserts
+from forebay.schemas.names import LOAD_COLUMN
+from forebay.schemas.undoing import (
+    Shift,
+    check_own_rows,
+    in_effect,
+    outside_changes,
+    shift,
+    upserts,
+)
 from forebay.streams.refolding.stored_loads import StoredLoads
+
+_UPSERTS_IN_PLACE = 10
 
 
 class Refold:
     def __init__(
-        self, loads: StoredLoads, dataset: Dataset, definition: Definition | None = None
+        self,
+        loads: StoredLoads,
+        dataset: Dataset,
+        definition: Definition | None = None,
+        *,
+        force: bool = False,
     ) -> None:
-        """`definition` is given if a new file changes the dataset's."""
+        """`definition` is for a new file that changes it. `force` discards outside changes."""
         assert dataset.definition is not None
         self._loads = loads
+        self._force = force
+        self._is_replay = False
         self._connection = loads.stage.connection
         self._dataset = dataset
         self._definition = definition or dataset.definition
@@ -53,7 +71,8 @@ class Refold:
 
     async def move(self, before: Sequence[Execution], after: Sequence[Execution]) -> Rows:
         """Between two whole orders, for a table that has no rules between rows but its key."""
-        await self._begin(before, after, None, loose=True)
+        self._is_replay = self._force = True
+        await self._begin(before, after, None)
         return await self.finish()
 
     async def make_room(self, new: Execution, replaced: Execution | None) -> Write:
@@ -102,7 +121,7 @@ class Refold:
             new = self._new.number if self._new else 0
             return await mirror.apply(self._references, scope, new, max_refused)
 
-    async def rebuild(self, *, force: bool, only_compare: bool = False) -> Rows:
+    async def rebuild(self, *, only_compare: bool = False) -> Rows:
         """Fold all loads in effect, and mend every row that differs. Raises unless none does."""
         order = await self._loads.timeline.in_effect()
         with _explained():
@@ -112,10 +131,13 @@ class Refold:
             await self._fold(mirror, order)
             if (differences := await mirror.differences()) == Rows():
                 return differences
-            if only_compare or not force:
+            if only_compare or not self._force:
                 raise OutsideChangesError(self._dataset, differences)
             await self._footprints.forget_images()
-            return await mirror.apply(self._references)
+            rows = await mirror.apply(self._references)
+            if await mirror.differences() != Rows():
+                raise unaccounted(self._dataset.table)
+            return rows
 
     async def _orders(
         self, removed: Sequence[Execution], new: Sequence[Execution]
@@ -138,8 +160,6 @@ class Refold:
         before: Sequence[Execution],
         after: Sequence[Execution],
         left_out_below: int | None,
-        *,
-        loose: bool = False,
     ) -> None:
         timeline, new = self._loads.timeline, self._new
         below = left_out_below or 0
@@ -151,9 +171,11 @@ class Refold:
         hidden = new is not None and not any(load is new for load in come)
         with _explained():
             await self._prepare(stored)
-            if not hidden and await self._suits_in_place(loose):
+            if not hidden and await self._suits_in_place():
                 await self._change_in_place(stored)
                 return
+            if not self._force:
+                check_own_rows(gone)
             if hidden and new:
                 order = [] if new.resets else await timeline.in_effect(below=new.number)
             else:
@@ -175,13 +197,15 @@ class Refold:
         await self._connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
         self._references = await References.to(self._connection, self._dataset.table)
 
-    async def _suits_in_place(self, loose: bool) -> bool:
+    async def _suits_in_place(self) -> bool:
         gone, come, later, overlying = self._shift
         names = [field.name for field in self._definition.schema.fields]
         if _filled(gone) and come and await self._references.key_among(names):
             return False  # rows that are referred to must stay where they are
-        # On the way through old upserts, rows may break a constraint that holds in the end.
-        revives_upserts = not loose and any(load is not self._new for load in upserts(come))
+        # On the way through old upserts, rows may break a constraint that holds in the end. A
+        # replay's table has none, but many upserts would fill it with old versions of rows.
+        stored_upserts = sum(load is not self._new for load in upserts(come))
+        revives_upserts = stored_upserts > _UPSERTS_IN_PLACE * self._is_replay
         if upserts(later) or (later and upserts(come)) or revives_upserts or len(overlying) > 1:
             return False
         return not overlying or await self._footprints.has_images(overlying[0])
@@ -200,18 +224,34 @@ class Refold:
     async def _fold(self, mirror: Mirror, order: Sequence[Execution]) -> None:
         arriving = {load.id for load in self._shift.come} if self._dataset.key else set()
         for load in _filled(order):
-            await self._write(load, mirror.draft, stage=load.id in arriving)
+            await mirror.tend(await self._write(load, mirror.draft, stage=load.id in arriving))
             if load.id in arriving:
                 await mirror.touch_staged()
 
     async def _write(self, load: Execution, target: Dataset, *, stage: bool) -> Rows:
+        displacing = None
+        if load.mode != "upsert":
+            with suppress(RowsRefusedError):
+                async with self._loads.stage.savepoint():
+                    return await self._loads.write(load, target, stage=stage)
+            # Again, staged, so that the rows to blame can be found.
+            displacing = self._stood_beside(load) if self._dataset.key else None
         try:
-            async with self._connection.transaction():
-                return await self._loads.write(load, target, stage=stage)
+            return await self._loads.write(load, target, stage=True, displacing=displacing)
         except RowsRefusedError as error:
-            if not error.refusals and not stage:  # only staged rows can be searched
-                return await self._write(load, target, stage=True)
             raise _blame(load, error) from None
+
+    def _stood_beside(self, load: Execution) -> str:
+        """A condition for the earlier rows that were in effect together with this load.
+
+        PostgreSQL let it have the key of one of those only if that row had been deleted by hand.
+        """
+        come = () if self._is_replay else self._shift.come
+        earlier = f"t.{LOAD_COLUMN} < {load.number}"
+        if any(each.id == load.id for each in come):
+            # Two that come back may have had an overwrite between them.
+            return f"{earlier} AND {written_by(come if self._force else ())}"
+        return f"{earlier} AND NOT {written_by(come)}"
 
 
 class OutsideChangesError(RefusedError):

@@ -135,6 +135,8 @@ class Replay:
             raise
         except Exception as error:  # or one dataset would keep all the others from running
             return failure_of(error, dataset=name)
+        for warning in warnings:
+            structlog.get_logger().warning("replay_left_out", dataset=name, reason=warning)
         self.progress.warnings += warnings
         return None
 

@@ -56,7 +56,7 @@ async def fill(connection: Connection, means: Means, dataset: Dataset) -> list[s
     async with StoredLoads(means, Stage(connection), fitted) as loads:
         after = await loads.timeline.in_effect()
         if is_stray:
-            await Refold(loads, fitted).rebuild(force=True)
+            await Refold(loads, fitted, force=True).rebuild()
         else:
             before = sorted(await loads.timeline.named(held), key=lambda load: load.number)
             await Refold(loads, fitted).move(before, after)

@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 
 from forebay.projections import precedents
 from forebay.projections.copy_format import encode_rows
+from forebay.projections.ledger import parts_of
 from forebay.projections.staging import Stage
 from forebay.projections.timeline import Timeline
 from forebay.projections.writing import Write
@@ -22,7 +24,7 @@ from forebay.schemas.errors import AcquisitionError, FileError, LoadError
 from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.settings import Settings
 from forebay.schemas.undoing import check_revivable
-from forebay.streams.log.chunking import stored_chunks
+from forebay.streams.log.chunking import Parts, stored_chunks
 from forebay.streams.log.reader import LogReader
 from forebay.streams.log.records import ResultKey
 from forebay.streams.log.secrets import archive_passwords
@@ -77,14 +79,20 @@ class StoredLoads:
             check_revivable(load, await self.timeline.definition_of(load), now)
 
     async def write(
-        self, load: Execution, target: Dataset, *, stage: bool, only_stage: bool = False
+        self,
+        load: Execution,
+        target: Dataset,
+        *,
+        stage: bool,
+        only_stage: bool = False,
+        displacing: str | None = None,
     ) -> Rows:
         """Into a table that already lacks all that the load discards."""
         assert target.definition is not None
         write = Write(self.stage, self.settings, target, target.definition, load.mode_in_fold)
         try:
             if load.kind == "adopt":
-                await write.receive_adopted(self._adopted(load))
+                await write.receive_adopted(_checked(load, await self._upload(load)))
                 present = {field.name for field in target.definition.schema.fields}
             else:
                 present = await self._receive(load, write, stage)
@@ -95,7 +103,9 @@ class StoredLoads:
         await write.conform(0)
         if only_stage:
             return Rows()
-        rows = await write.finish(present, 0)
+        rows = await (
+            write.finish_displacing(displacing) if displacing else write.finish(present, 0)
+        )
         if rows.inserted + rows.updated + rows.unchanged + rows.superseded != load.rows.good:
             raise _mismatch(load, "a trigger or rule on the table drops some of its rows")
         if self._means.on_replayed:
@@ -145,20 +155,15 @@ class StoredLoads:
             await precedents.keep_sketch(self.stage.connection, load, load.number, bytes(sketch))
         return rereading.present
 
-    async def _adopted(self, load: Execution) -> AsyncIterator[bytes]:
-        digest = hashlib.sha256()
-        async for piece in await self._upload(load):
-            digest.update(piece)
-            yield piece
-        if not load.content or digest.hexdigest() != load.content.sha256:
-            raise _mismatch(load, "its bytes have changed")
-
     async def _upload(self, load: Execution) -> AsyncGenerator[bytes]:
-        assert load.upload is not None
+        assert load.upload and load.content
         place = (self._means.topics.chunks, self._partition)
         if self._chunks_end is None:
             self._chunks_end = await self._chunks.end_of(place)
-        return stored_chunks(self._chunks, place, self._chunks_end, load.upload)
+        parts = Parts(load.upload, partial(parts_of, self.stage.connection))
+        await parts.key(0, load.content.chunks)  # now, as the connection will be busy copying
+        offsets = range(load.upload.offset, self._chunks_end)
+        return stored_chunks(self._chunks, place, offsets, parts, load.content.chunks)
 
     async def _rejected_lines(self, load: Execution) -> Array:
         lines = array("q")
@@ -181,6 +186,15 @@ class StoredLoads:
             if key and record.value and key[:2] == (load.id, load.attempt) and key.batch > batch:
                 batch = key.batch
                 yield msgspec.json.decode(record.value, type=_Result)
+
+
+async def _checked(load: Execution, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    digest = hashlib.sha256()
+    async for piece in pieces:
+        digest.update(piece)
+        yield piece
+    if not load.content or digest.hexdigest() != load.content.sha256:
+        raise _mismatch(load, "its bytes have changed")
 
 
 def _mismatch(load: Execution, why: str) -> LoadError:

@@ -102,3 +102,40 @@ def test_what_cannot_be_adopted_or_changed(server, dataset):
     assert server.put(dataset, definition).is_success
     definition["schema"]["fields"][2]["type"] = "string"
     assert server.put(dataset, definition).json()["code"] == "definition_locked"
+
+
+def test_another_programs_row_is_never_deleted_unasked(server, dataset):
+    table = f"public.{dataset}"
+    server.sql(f"CREATE TABLE {table} (id int PRIMARY KEY, v text)")
+    server.job(dataset, "adopt")
+    server.sql(f"INSERT INTO {table} VALUES (2, 'theirs')")
+    server.do(server.load(dataset, "id,v\n2,ours\n", mode="upsert"), "rollback")
+    assert server.rows(dataset) == [(2, "theirs")]
+
+    taking_over = server.load(dataset, "id,v\n2,ours\n", mode="upsert")
+    server.load(dataset, "id,v\n1,later\n", mode="upsert")
+
+    assert server.act(taking_over, "rollback").json()["code"] == "outside_changes"
+    server.do(taking_over, "rollback", force="true")
+    assert server.rows(dataset) == [(1, "later")]
+
+
+def test_a_table_that_is_made_again_has_its_sequences_types_and_row_security(server, dataset):
+    table = f"public.{dataset}"
+    server.sql(
+        f"CREATE SEQUENCE {table}_n START 100; CREATE TYPE {table}_mood AS ENUM ('up', 'down');"
+        f"CREATE TABLE {table} (id int GENERATED ALWAYS AS IDENTITY (START -10 INCREMENT -10), "
+        f"n int DEFAULT nextval('{table}_n'), mood {table}_mood);"
+        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; INSERT INTO {table} (mood) VALUES ('up')"
+    )
+    server.job(dataset, "adopt")
+    server.sql(f"DROP TABLE {table}; DROP SEQUENCE {table}_n; DROP TYPE {table}_mood")
+
+    rebuilt = server.job(dataset, "rebuild")
+    assert rebuilt.is_success, rebuilt.text
+
+    server.load(dataset, "mood\ndown\n")
+    assert server.rows(dataset) == [(-10, 100, "up"), (-20, 101, "down")]
+    assert server.sql("SELECT relrowsecurity FROM pg_class WHERE oid = %s::regclass", table) == [
+        (True,)
+    ]

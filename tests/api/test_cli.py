@@ -1,6 +1,8 @@
 import json
 import os
 import pty
+import select
+import signal
 import subprocess
 import sys
 import zipfile
@@ -8,13 +10,14 @@ import zipfile
 import pytest
 
 from tests.support.server import numbered
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
 def forebay(server, shared_stack, tmp_path):
     """Runs the command as a user of the local stack does: with no URL and no token."""
 
-    def run(*arguments, stderr=subprocess.PIPE, typed=None, **environment):
+    def run(*arguments, stderr=subprocess.PIPE, typed=None, piped="", **environment):
         """With something `typed`, standard input is a terminal."""
         keyboard, terminal = pty.openpty()
         opened.extend((keyboard, terminal))
@@ -23,7 +26,7 @@ def forebay(server, shared_stack, tmp_path):
             [sys.executable, "-m", "forebay", *map(str, arguments)],
             env={**os.environ, "FOREBAY_DATA_DIR": str(shared_stack.folder), **environment},
             cwd=tmp_path,
-            stdin=terminal if typed else subprocess.DEVNULL,
+            **({"stdin": terminal} if typed else {"input": piped}),
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
@@ -74,13 +77,15 @@ def test_a_terminal_gets_a_progress_bar(forebay, dataset, tmp_path):
     (tmp_path / "big.csv").write_bytes(numbered(0, 50_000))
     reading, terminal = pty.openpty()
 
-    done = forebay("load", "big.csv", "-d", dataset, stderr=terminal, TERM="xterm")
+    done = forebay("load", "big.csv", "-d", dataset, "--compress", stderr=terminal, TERM="xterm")
 
     os.close(terminal)
     shown = os.read(reading, 1 << 16).decode(errors="replace")
     os.close(reading)
     assert done.returncode == 0
-    assert "big.csv  uploading" in shown
+    assert all(
+        word in shown for word in ("big.csv", "compressing", "uploading", "validating", "loading")
+    )
 
 
 def test_exit_codes(forebay, server, dataset, tmp_path):
@@ -92,7 +97,7 @@ def test_exit_codes(forebay, server, dataset, tmp_path):
     assert forebay("load", "empty.csv", "-d", "no/slash").returncode == 2
     assert forebay("load", "empty.csv", "--delimiter", "ab").returncode == 2
     assert forebay("show", "nothing").returncode == 1
-    assert "valid token" in forebay("history", FOREBAY_URL=server.url, FOREBAY_TOKEN="no").stderr
+    assert "Send a token" in forebay("history", FOREBAY_URL=server.url, FOREBAY_TOKEN="no").stderr
 
 
 def test_the_local_token_goes_to_no_other_server(forebay):
@@ -214,3 +219,97 @@ def test_adopt(forebay, server, dataset):
     server.sql(f"CREATE TABLE public.{dataset} AS SELECT 1 AS a")
 
     assert "with 1 row as load 1" in forebay("adopt", f"public.{dataset}").stdout
+
+
+def test_load_takes_patterns_and_standard_input(forebay, server, dataset, tmp_path):
+    (tmp_path / "in/deep").mkdir(parents=True)
+    for number in (10, 2):
+        (tmp_path / f"in/deep/part-{number}.csv").write_text(f"a\n{number}\n")
+
+    done = forebay("load", "in/**/*.csv", "-", "-d", dataset, piped="a\n99\n")
+
+    assert (done.returncode, server.rows(dataset)) == (0, [(2,), (10,), (99,)])
+    assert forebay("load", "-").returncode == forebay("load", "in/*.txt").returncode == 2
+
+
+def test_ctrl_c_cancels_the_upload(server, dataset):
+    environment = {**os.environ, "FOREBAY_URL": server.url, "FOREBAY_TOKEN": server.token}
+    call = [sys.executable, "-m", "forebay", "load", "-", "-d", dataset]
+    with subprocess.Popen(
+        call,
+        env=environment,
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as loading:
+        loading.stdin.write(numbered(0, 300_000))
+        server.latest(dataset, lambda each: each["upload"]["resumable"]["received"])
+
+        loading.send_signal(signal.SIGINT)
+
+        assert loading.wait(60) == 1
+    assert [each["status"] for each in server.executions(dataset)] == ["terminated"]
+
+
+def test_the_shell_completes_commands_and_datasets(forebay, server, dataset):
+    server.load(dataset, "a\n1\n")
+
+    def completed(words):
+        asked = {"COMP_WORDS": f"forebay {words}", "COMP_CWORD": str(len(words.split()))}
+        return forebay(_FOREBAY_COMPLETE="bash_complete", **asked).stdout
+
+    assert "_FOREBAY_COMPLETE" in forebay("completion", "zsh").stdout
+    assert ("rollback" in completed("rol"), dataset in completed(f"history {dataset[:-2]}")) == (
+        True,
+        True,
+    )
+
+
+def test_token_status_and_events(forebay, server, dataset, tmp_path):
+    made = forebay(
+        "token", "create", "acme", "-g", f"{dataset}=upload,read,create", "--expires-in", "1d"
+    )
+    partner = {"FOREBAY_TOKEN": made.stdout.strip()}
+    assert forebay("status", **partner).stdout == "Nothing needs a person.\n"
+    for name, text in (("first", "a\n1\n"), ("held", "a\n1\n2\n3\n4\nx\n"), ("bad", "a\nx\n")):
+        forebay("load", "-", "-d", dataset, "--filename", name, piped=text, **partner)
+
+    status = forebay("status", **partner)
+    assert (status.returncode, [line.split()[0] for line in status.stdout.splitlines()]) == (
+        1,
+        ["waiting", "failed"],
+    )
+    forebay("load", "-", "-d", dataset, "--filename", "bad", piped="a\n7\n", **partner)
+    assert "failed" not in forebay("status", **partner).stdout
+    assert "Lag: " in forebay("status").stdout
+    printed = forebay("events", "--json", **partner).stdout.splitlines()
+    assert list(map(json.loads, printed)) == server.events(dataset)
+
+    [listed] = [line for line in forebay("token", "list").stdout.splitlines() if dataset in line]
+    forebay("token", "revoke", listed.split()[0])
+    assert "neither expired nor revoked" in forebay("history", **partner).stderr
+    assert forebay("token", "create", "acme", "-g", "x=uplaod").returncode == 2
+
+
+def test_events_follow(server, dataset):
+    environment = {**os.environ, "FOREBAY_URL": server.url, "FOREBAY_TOKEN": server.token}
+    call = [
+        sys.executable,
+        "-m",
+        "forebay",
+        "events",
+        dataset,
+        "--follow",
+        "--type",
+        "*.load.completed",
+    ]
+    with subprocess.Popen(call, env=environment, stdout=subprocess.PIPE, text=True) as following:
+        try:
+            eventually(
+                lambda: (
+                    server.load(dataset, "a\n1\n", force="true")
+                    and select.select([following.stdout], [], [], 0.3)[0]
+                )
+            )
+            assert following.stdout.readline().split()[1:3] == [dataset, "forebay.load.completed"]
+        finally:
+            following.kill()

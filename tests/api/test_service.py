@@ -1,26 +1,14 @@
-"""Tokens, errors, health, metrics and the OpenAPI document."""
+"""Errors, health, metrics and the OpenAPI document."""
 
+import json
 import re
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-OPEN_ROUTES = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
-
-
-@pytest.mark.parametrize(
-    "headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}]
-)
-def test_every_route_but_the_open_ones_needs_the_token(server, headers):
-    paths = server.http.get("/openapi.json").json()["paths"]
-    assert len(paths) > len(OPEN_ROUTES)
-
-    with httpx.Client(base_url=server.url, headers=headers, trust_env=False) as stranger:
-        for path, operations in paths.items():
-            for method in operations:
-                status = stranger.request(method, re.sub(r"{\w+}", "x", path)).status_code
-                assert status == (200 if path in OPEN_ROUTES else 401), (method, path)
+from tests.support.server import numbered
+from tests.support.waiting import eventually
 
 
 def test_the_openapi_document_is_whole(server):
@@ -66,13 +54,17 @@ def test_metrics_count_what_was_loaded(server, dataset):
 
     file, before = "a,b\n" + "1,2\n" * 200 + "3\n4,5\n", samples()
     server.load(dataset, file)
-    grown = {key: value - before[key] for key, value in samples().items()}
+    grown = {key: value - before.get(key, 0) for key, value in samples().items()}
 
     assert grown["forebay_rows_total", "good"] == 201
     assert grown["forebay_rows_total", "bad"] == 1
     assert grown["forebay_executions_total", "loaded"] == 1
     assert grown["forebay_uploaded_bytes_total",] == len(file)
-    assert grown["forebay_load_duration_seconds_count",] == 1
+    assert grown["forebay_log_size_bytes",] <= len(file)
+    assert grown["forebay_last_byte_to_commit_seconds_count",] == 1
+    assert grown["forebay_step_duration_seconds_sum", "validation"] > 0
+    assert ("forebay_dataset_last_load_timestamp_seconds", dataset) in grown
+    assert dataset not in httpx.get(f"{server.url}/metrics", trust_env=False).text
 
 
 def test_a_file_is_accepted_while_no_worker_runs(installation, dataset):
@@ -102,3 +94,52 @@ def test_limits_refuse_an_upload(installation, dataset):
         assert upload.answer()[1]["code"] == "upload_timed_out"
     server.latest(dataset, lambda each: (each["error"] or {}).get("code") == "upload_timed_out")
     assert [e["steps"]["acquisition"] for e in server.executions(dataset)] == ["upload_failed"] * 2
+
+
+def test_a_late_file_raises_one_event_and_a_gauge(server, dataset):
+    def late():
+        return (
+            f'forebay_dataset_late{{dataset="{dataset}"}} 1.0' in server.http.get("/metrics").text
+        )
+
+    def told():
+        return [e["data"] for e in server.events(dataset) if e["type"] == "forebay.dataset.late"]
+
+    server.define(dataset, {"a": "integer"}, expect_every="1s")
+    eventually(late)
+    server.define(dataset, {"a": "integer"}, expect_every="1s", rules=["a > 0"])
+    assert dataset in [each["dataset"] for each in server.get("status")["late"]]
+    assert [each["last_loaded_at"] for each in told()] == [None]
+
+    loaded = server.load(dataset, "a\n1\n")
+
+    assert eventually(lambda: told()[1:])[0]["last_loaded_at"] == loaded["finished_at"]
+    server.define(dataset, {"a": "integer"}, expect_every="1d")
+    assert (late(), len(told())) == (False, 2)
+
+
+def test_sigterm_lets_an_upload_and_its_load_finish(installation, dataset):
+    server = installation.start(drain_seconds=60)
+    with server.open_upload(dataset) as upload:
+        upload.send(numbered(0, 60_000))
+        server.latest(dataset, lambda each: each["rows"]["read"] > 0)
+
+        installation.api.terminate()
+        installation.worker.terminate()
+
+        upload.send(numbered(60_000, 70_000, header=False))
+        status, execution = upload.finish()
+    assert (status, execution["rows"]["inserted"]) == (200, 70_000)
+    assert (installation.api.wait(60), installation.worker.wait(60)) == (0, 0)
+
+
+def test_logs_name_the_execution_and_hold_no_row_or_secret(installation, dataset):
+    server = installation.start(log_level="debug")
+    server.define(dataset, {"a": "integer"})
+    failed = server.post(dataset, "a\nprivate\n").json()["execution"]
+
+    lines = [json.loads(line) for line in installation.log().splitlines()]
+    about = {line["event"] for line in lines if line.get("execution") == failed["id"]}
+    assert about == {"upload_accepted", "execution_failed"}
+    for secret in ("private", server.token, server.kafka["sasl.password"]):
+        assert secret not in installation.log()

@@ -359,3 +359,39 @@ def test_verdicts_are_final(server, dataset):
     server.do(server.load(dataset, "id,v\n9,z\n", mode="overwrite"), "rollback")
 
     assert server.rows(dataset) == [(1, "a")]
+
+
+def test_a_key_that_was_deleted_by_hand_and_loaded_again_still_folds(server, dataset):
+    table = server.load(dataset, "id,v\n1,a\n2,a\n3,first\n3,last\n")["table"]
+    server.sql(f"DELETE FROM {table} WHERE id = 2 OR v = 'first'")
+    server.define(dataset, *KEYED)
+    server.load(dataset, "id,v\n2,b\n")
+
+    assert server.job(dataset, "verify").is_success
+    server.do(
+        server.load(dataset, "id,v\n7,c\n8,c\n9,c\n", mode="overwrite"), "rollback", force="true"
+    )
+    assert server.rows(dataset) == [(1, "a"), (3, "last"), (2, "b")]
+
+
+def test_a_rerun_displaces_a_replacement_that_has_another_number(server, dataset):
+    first = server.load(dataset, "a\n1\n")
+    server.drop(dataset)
+    corrected = server.load(dataset, "a\n2\n", replaces=first["id"])
+
+    assert server.do(first, "rerun")["undone"] == [corrected["id"]]
+    assert server.rows(dataset) == [(1,)]
+
+
+def test_a_long_fold_of_the_same_keys_is_exact(server, dataset):
+    server.define(dataset, *KEYED)
+    files = (
+        "id,v\n" + "".join(f"{n},{file if n else 0}\n" for n in range(1500)) for file in range(12)
+    )
+    loads = [server.load(dataset, file, mode="upsert") for file in files]
+
+    for load in (loads[3], loads[-1]):
+        server.do(load, "rollback")
+
+    counts = f"SELECT v, _load, count(*) FROM {loads[0]['table']} GROUP BY 1, 2 ORDER BY 2"
+    assert server.sql(counts) == [("0", 1, 1), ("10", 11, 1499)]

@@ -2,10 +2,12 @@
 
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -20,8 +22,7 @@ class Installation:
         self.name = name = f"t{uuid.uuid4().hex[:10]}"
         self._stack, self._folder = stack, folder
         self._processes = []
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = self.free_port()
         self.environment = {
             **os.environ,
             **stack.service_environment(),
@@ -31,6 +32,7 @@ class Installation:
             "FOREBAY_DATA_SCHEMA": f"{name}_data",
             "FOREBAY_SYSTEM_SCHEMA": name,
             "FOREBAY_PARTITIONS": "2",
+            "FOREBAY_DRAIN_SECONDS": "3",
         }
         info = stack.info()
         self.server = Server(
@@ -47,6 +49,16 @@ class Installation:
         self.server.http.close()
         if self._show_log:
             print(self.log())  # pytest shows it if the test fails
+
+    @staticmethod
+    def free_port():
+        """Below those that the kernel hands to connections, which could take it in the meantime."""
+        while True:
+            with (
+                suppress(OSError),
+                socket.create_server(("127.0.0.1", random.randrange(10_000, 30_000))) as probe,
+            ):
+                return probe.getsockname()[1]
 
     def spawn(self, command, planted=None, **settings):
         program = ["tests.support.planted", planted] if planted else ["forebay"]
@@ -67,10 +79,10 @@ class Installation:
         self.wait_for("/readyz")
         return self.server
 
-    def wait_for(self, path):
+    def wait_for(self, path, server=None):
         def answers():
             try:
-                return self.server.http.get(path).is_success
+                return (server or self.server).http.get(path).is_success
             except httpx.TransportError:
                 return False
 
@@ -85,7 +97,7 @@ class Installation:
         self.server.sql(f"DROP SCHEMA {self.name}, {self.name}_data CASCADE")
 
     def replay(self, check=True):
-        call = [sys.executable, "-P", "-m", "forebay", "replay", "--json"]
+        call = [sys.executable, "-m", "forebay", "replay", "--json"]
         done = subprocess.run(
             call, env=self.environment, capture_output=True, text=True, check=False
         )

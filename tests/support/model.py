@@ -16,6 +16,8 @@ class Run:
     file: list
     number: int = 0
     good: list = field(default_factory=list)
+    # The first upload of which it is a rerun or a replacement.
+    first: str = ""
 
 
 class Model:
@@ -66,10 +68,9 @@ class Model:
 
     def place_of_rerun(self, source):
         """Its number, or None for the end, and the run that gives way."""
-        runs = [run for run in self.runs.values() if run.upload == source.upload]
+        runs = [run for run in self.runs.values() if run.first == source.first]
         number = max(run.number for run in runs)
-        number = next((run.number for run in runs if self.is_live(run)), number)
-        if replaced := self.live.get(number):
+        if replaced := next(filter(self.is_live, runs), None):
             return self.place_of_replacement(replaced), replaced
         base = next(iter(self.in_effect(self.live)), None)
         is_hidden = base and base.mode in ("overwrite", "drop") and base.number > number

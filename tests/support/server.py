@@ -15,10 +15,14 @@ from tests.support.waiting import eventually
 
 
 class Server:
-    def __init__(self, url, token, dsn, kafka, prefix="forebay"):
+    def __init__(self, url, token, dsn, kafka, prefix="forebay", verify=False):
         self.url, self.token, self.dsn, self.kafka, self.prefix = url, token, dsn, kafka, prefix
         self.http = httpx.Client(
-            base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=120, trust_env=False
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=120,
+            trust_env=False,
+            verify=verify,
         )
 
     def __enter__(self):
@@ -26,6 +30,22 @@ class Server:
 
     def __exit__(self, *_):
         self.http.close()
+
+    def token_for(self, name, grants, **more):
+        """A server that is called with a new token. `grants` maps patterns to roles and powers."""
+        roles = ("upload", "read", "execute", "administer")
+        listed = [
+            {
+                "datasets": pattern,
+                "roles": [w for w in words.split() if w in roles],
+                "may": [w for w in words.split() if w not in roles],
+            }
+            for pattern, words in grants.items()
+        ]
+        made = self.http.post("/v1/tokens", json={"name": name, "grants": listed, **more})
+        return Server(
+            self.url, made.raise_for_status().json()["secret"], self.dsn, self.kafka, self.prefix
+        )
 
     def get(self, path, **query):
         return self.http.get(f"/v1/{path}", params=query).raise_for_status().json()
@@ -157,17 +177,19 @@ class Server:
         return [json.loads(each.value()) for each in records if each.key() == dataset.encode()]
 
     def open_upload(self, dataset, **query):
-        return OpenUpload(self, dataset, query)
+        return OpenUpload(self, "POST", f"/v1/datasets/{dataset}/files?{urlencode(query)}", {})
 
 
 class OpenUpload:
     """A request whose body is sent when the test says."""
 
-    def __init__(self, server, dataset, query):
+    def __init__(self, server, method, path, headers):
         self._connection = http.client.HTTPConnection(
             server.url.removeprefix("http://"), timeout=120
         )
-        self._connection.putrequest("POST", f"/v1/datasets/{dataset}/files?{urlencode(query)}")
+        self._connection.putrequest(method, path)
+        for name, value in headers.items():
+            self._connection.putheader(name, value)
         self._connection.putheader("Authorization", f"Bearer {server.token}")
         self._connection.putheader("Transfer-Encoding", "chunked")
         self._connection.endheaders()
@@ -186,7 +208,7 @@ class OpenUpload:
 
     def answer(self):
         response = self._connection.getresponse()
-        return response.status, json.loads(response.read())
+        return response.status, json.loads(response.read() or "null")
 
     def finish(self):
         self.send(b"")

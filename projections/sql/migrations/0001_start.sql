@@ -27,8 +27,20 @@ CREATE TABLE ledger_datasets (
     name text PRIMARY KEY,
     version integer NOT NULL,
     state json NOT NULL,
+    last_loaded_at timestamptz,
+    due_at timestamptz,
+    late boolean NOT NULL,
     -- The offset of the latest command that it answered.
     command_offset bigint NOT NULL DEFAULT -1
+);
+CREATE INDEX ledger_datasets_due ON ledger_datasets (due_at) WHERE due_at IS NOT NULL AND NOT late;
+
+-- Which request's chunks count in a resumable upload, from each chunk number on.
+CREATE TABLE parts (
+    upload text COLLATE "C",
+    first_chunk integer,
+    part text NOT NULL,
+    PRIMARY KEY (upload, first_chunk)
 );
 
 CREATE TABLE definitions (
@@ -113,6 +125,7 @@ CREATE TABLE outbox (
     dataset text NOT NULL,
     sequence bigint NOT NULL,
     event bytea NOT NULL,
+    decided_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     decision text NOT NULL DEFAULT pg_current_xact_id()::text,
     PRIMARY KEY (partition, id)
 );
@@ -128,13 +141,17 @@ CREATE TABLE history_positions (
 CREATE TABLE history_datasets (
     name text COLLATE "C" PRIMARY KEY,
     version integer NOT NULL,
-    state json NOT NULL
+    state json NOT NULL,
+    last_loaded_at timestamptz,
+    due_at timestamptz,
+    late boolean NOT NULL
 );
 
 CREATE TABLE history_executions (LIKE ledger_executions, PRIMARY KEY (id));
 CREATE INDEX history_executions_by_time ON history_executions (started_at, id);
 CREATE INDEX history_executions_by_dataset ON history_executions (dataset, started_at, id);
 CREATE INDEX history_executions_by_process ON history_executions (process_id) WHERE process_id IS NOT NULL;
+CREATE INDEX history_executions_failed ON history_executions (started_at) WHERE status = 'failed';
 CREATE INDEX history_executions_open ON history_executions (status) WHERE status IN ('running', 'waiting');
 
 -- An attempt's latest batch result, less its rejects.

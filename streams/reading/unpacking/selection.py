@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from forebay.schemas.errors import FileError
+from forebay.schemas.names import natural_order
 from forebay.streams.reading.context import Context, excerpt
 from forebay.streams.reading.unpacking.entry import Entry
 from forebay.streams.reading.unpacking.limits import too_many_members
@@ -58,7 +59,7 @@ class Selection:
                     raise too_many_members(limit)
             else:
                 self._pass_over(path)
-        chosen.sort(key=lambda member: _natural_order(member.name))
+        chosen.sort(key=lambda member: natural_order(member.name))
         return [member._replace(name=self._storable(member.name)) for member in chosen]
 
     def report(self) -> None:
@@ -98,11 +99,6 @@ def _is_wanted(path: str, glob: str | None) -> bool:
     if not glob:
         return not _NOT_DATA.fullmatch(base)
     return any(name == glob or fnmatchcase(name, glob) for name in (path, base))
-
-
-def _natural_order(path: str) -> tuple[str, str]:
-    """part-2 comes before part-10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), path), path
 
 
 def _shortened(name: str) -> str:

@@ -116,6 +116,7 @@ class Play:
             ("load", execution["id"], run.mode, run.file, number, replaced and replaced.id)
         )
         model, run = self.model, replace(run, id=execution["id"], upload=execution["upload"]["id"])
+        run = replace(run, first=run.first or (replaced.first if replaced else run.upload))
         rest = model.without([replaced] if replaced else [])
 
         def apply():

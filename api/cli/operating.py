@@ -1,0 +1,162 @@
+"""`forebay status`, `events` and `token`."""
+
+import sys
+from typing import get_args
+
+import click
+
+from forebay.api.cli import report
+from forebay.api.cli.common import (
+    EXIT_FAILED,
+    Connect,
+    dataset_names,
+    json_option,
+    print_json,
+    print_json_list,
+)
+from forebay.schemas.access import Grant, Power, Role, Token
+from forebay.schemas.names import printable
+from forebay.schemas.status import Overview
+
+# Less than this is only work in progress.
+_WORRYING_LAG, _WORRYING_SECONDS = 1000, 30
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def status(connect: Connect, as_json: bool) -> None:
+    """List all that needs a person. It exits 1 if anything does."""
+    with connect() as client:
+        overview = client.status()
+    concerns = _concerns(overview)
+    if as_json:
+        print_json(overview)
+    else:
+        click.echo("\n".join(report.columns(concerns)) or "Nothing needs a person.")
+        if overview.health and overview.health.lag:
+            lag = ", ".join(f"{count:,} {topic}" for topic, count in overview.health.lag.items())
+            click.echo(f"Lag: {lag}")
+    sys.exit(EXIT_FAILED if concerns else 0)
+
+
+def _concerns(overview: Overview) -> list[tuple[str, str, str]]:
+    concerns = [
+        ("waiting", each.dataset, f"{each.title}: {' '.join(hold.message for hold in each.holds)}")
+        for each in overview.waiting
+    ]
+    concerns += [
+        ("failed", e.dataset, f"{e.title}: {e.error.message}") for e in overview.failed if e.error
+    ]
+    concerns += [
+        ("late", e.dataset, f"A file was due {report.local_time(e.due_at)}.") for e in overview.late
+    ]
+    concerns += [("behind", name, error.message) for name, error in overview.behind_log.items()]
+    if health := overview.health:
+        troubles = {
+            f"{health.unowned_partitions} partitions have no worker.": health.unowned_partitions,
+            "Kafka does not answer.": health.lag is None,
+            "The workers are falling behind.": sum((health.lag or {}).values()) > _WORRYING_LAG,
+            "Events are not reaching Kafka.": health.outbox_age_seconds > _WORRYING_SECONDS,
+        }
+        concerns += [("service", "", words) for words, holds in troubles.items() if holds]
+    return concerns
+
+
+@click.command()
+@click.argument("dataset", default="*", shell_complete=dataset_names)
+@click.option("--type", "kind", default="*", help="Such as 'forebay.load.*'.")
+@click.option("--follow", "-f", is_flag=True, help="Print new events as they happen.")
+@click.option("--after", help="An id that was printed, or start.")
+@json_option
+@click.pass_obj
+def events(
+    connect: Connect, dataset: str, kind: str, follow: bool, after: str | None, as_json: bool
+) -> None:
+    """Print the events so far, or with --follow, those from now on."""
+    with connect() as client:
+        start = after or (None if follow else "start")
+        for position, event in client.events(
+            dataset=dataset, type=kind, after=start, follow=follow
+        ):
+            if as_json:
+                print_json(event)
+            else:
+                about = event["data"].get("execution") or ""
+                parts = (event["time"], event["subject"], event["type"], about, position)
+                click.echo(printable("  ".join(filter(None, parts))))
+
+
+@click.group()
+def token() -> None:
+    """Make, list and revoke tokens."""
+
+
+@token.command()
+@click.argument("name")
+@click.option(
+    "--grant",
+    "-g",
+    "grants",
+    multiple=True,
+    required=True,
+    metavar="DATASETS=WORDS",
+    help=f"Such as 'acme_*=upload,create'. Roles: {', '.join(get_args(Role))}. "
+    f"An upload may also: {', '.join(get_args(Power))}.",
+)
+@click.option("--expires-in", help="Such as 12h or 90d.")
+@json_option
+@click.pass_obj
+def create(
+    connect: Connect, name: str, grants: tuple[str, ...], expires_in: str | None, as_json: bool
+) -> None:
+    """Make a token, and print its secret. NAME is the sender that its files go by."""
+    with connect(may_start=True) as client:
+        made = client.create_token(name, list(map(_grant, grants)), expires_in)
+    if as_json:
+        print_json(made)
+    else:
+        click.echo(f"Made the token {made.id}. Its secret is shown only this once:", err=True)
+        click.echo(made.secret)
+
+
+def _grant(text: str) -> Grant:
+    datasets, _, listed = text.partition("=")
+    words = set(listed.replace(",", " ").lower().split())
+    roles = tuple(role for role in get_args(Role) if role in words)
+    may = tuple(power for power in get_args(Power) if power in words)
+    if not roles or len(roles + may) < len(words):
+        raise click.BadParameter(
+            f"{text!r} is not like 'acme_*=upload,create'.", param_hint="--grant"
+        )
+    return Grant(datasets=datasets.strip(), roles=roles, may=may)
+
+
+@token.command("list")
+@json_option
+@click.pass_obj
+def list_tokens(connect: Connect, as_json: bool) -> None:
+    """List the tokens."""
+    with connect() as client:
+        tokens = client.tokens()
+    if as_json:
+        print_json_list(tokens)
+    else:
+        click.echo(
+            "\n".join(report.columns([("ID", "NAME", "ENDS", "GRANTS"), *map(_row, tokens)]))
+        )
+
+
+def _row(each: Token) -> tuple[str, ...]:
+    grants = " ".join(f"{g.datasets}={','.join((*g.roles, *g.may))}" for g in each.grants)
+    ends = report.local_time(each.expires_at) if each.expires_at else "never"
+    return each.id, each.name, "revoked" if each.revoked_at else ends, grants
+
+
+@token.command()
+@click.argument("token_id", metavar="ID")
+@click.pass_obj
+def revoke(connect: Connect, token_id: str) -> None:
+    """Revoke a token."""
+    with connect() as client:
+        click.echo(f"Revoked the token of {client.revoke_token(token_id).name}.")

@@ -1,0 +1,1 @@
+"""The Python client. The commands in `api/cli` are built on it."""
