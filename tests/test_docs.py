@@ -61,3 +61,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [
             h.lower().replace(",", "").replace(" ", "-") for h in headings
         ]
+
+
+def test_the_clients_example(server, dataset, monkeypatch, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    monkeypatch.setenv("FOREBAY_URL", server.url)
+    monkeypatch.setenv("FOREBAY_TOKEN", server.token)
+
+    exec(example.replace("people", dataset), {})
+
+    assert (capsys.readouterr().out, server.rows(dataset)) == ("1\ntoo_many_rejects 2\n", [])
