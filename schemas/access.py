@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from forebay.schemas.admission import mode_of, thresholds_of
 from forebay.schemas.dataset import Dataset
@@ -81,8 +82,18 @@ def lacks(roles: Collection[Role], where: str) -> ForbiddenError:
     return ForbiddenError("forbidden", f"This needs the role {' or '.join(roles)} on {where}.")
 
 
-def check_upload(caller: Caller, settings: Settings, dataset: Dataset, request: Request) -> None:
-    for power in _powers_used(settings, dataset, request):
+def check_upload(
+    caller: Caller,
+    settings: Settings,
+    dataset: Dataset,
+    request: Request,
+    first: Execution | None = None,
+) -> None:
+    """A rerun needs no grant for what the `first` run of its file had asked for."""
+    had: set[Power] = {"create"} if first else set()
+    if first:
+        had.update(_powers_used(settings, dataset, replace(first.request, mode=first.mode)))
+    for power in (each for each in _powers_used(settings, dataset, request) if each not in had):
         if not caller.may(power, dataset.name):
             raise ForbiddenError(
                 "forbidden",

@@ -38,7 +38,7 @@ _STANDARD_INPUT = "-"
     shell_complete=dataset_names,
     help="Where the rows go. By default, the file's name.",
 )
-@click.option("--idempotency-key", help="Makes running this command again safe.")
+@click.option("--idempotency-key", help="Makes sending the same paths again safe.")
 @click.option(
     "--compress/--no-compress",
     default=None,
@@ -57,14 +57,16 @@ def load(
     found = [file for given in files for file in _expanded(given)]
     if _STANDARD_INPUT in found and not (dataset or options["filename"]):
         raise click.UsageError("Standard input needs --dataset.")
+    if _STANDARD_INPUT in found and sys.stdin is None:
+        raise click.UsageError("Standard input is closed.")
     named = [options["filename"] or Path(file).name for file in found]
     datasets = [check_dataset_name(dataset or dataset_name_of(name)) for name in named]
     key, statuses = options.pop("idempotency_key"), set()
     with connect(may_start=True) as client:
         click.echo(f"Server: {client.url}", err=True)
-        for number, (file, name, into) in enumerate(zip(found, named, datasets, strict=True)):
+        for file, name, into in zip(found, named, datasets, strict=True):
             source = sys.stdin.buffer if file == _STANDARD_INPUT else file
-            own_key = key and (f"{key}/{number}" if number else key)
+            own_key = key and printable(f"{key}/{file}")
             with shown(client, name) as on_progress:
                 execution = client.load(
                     source,

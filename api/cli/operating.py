@@ -127,7 +127,8 @@ def _grant(text: str) -> Grant:
     may = tuple(power for power in get_args(Power) if power in words)
     if not roles or len(roles + may) < len(words):
         raise click.BadParameter(
-            f"{text!r} is not like 'acme_*=upload,create'.", param_hint="--grant"
+            f"{text!r} needs a role and only known words, as in 'acme_*=upload,create'.",
+            param_hint="--grant",
         )
     return Grant(datasets=datasets.strip(), roles=roles, may=may)
 

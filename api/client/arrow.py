@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from forebay.schemas.errors import UsageError
+
 _GROUP_ROWS = 100_000
 
 
@@ -26,11 +28,22 @@ class _Drain(io.RawIOBase):
 
 
 def as_parquet(source: object) -> Iterator[bytes]:
-    reader, drain = pa.RecordBatchReader.from_stream(source), _Drain()
+    try:
+        yield from _written(pa.RecordBatchReader.from_stream(source))
+    except pa.ArrowException as error:
+        raise UsageError(
+            "invalid_source",
+            f"The data cannot be sent as Parquet: {error}. Convert such columns to text.",
+        ) from error
+
+
+def _written(reader: pa.RecordBatchReader) -> Iterator[bytes]:
     # pandas hands over the row labels of a filtered frame as one more column.
-    names = [name for name in reader.schema.names if not name.startswith("__index_level_")]
-    kept = [number for number, name in enumerate(reader.schema.names) if name in names]
-    schema = pa.schema([_plain(reader.schema.field(number)) for number in kept])
+    kept = [
+        n for n, name in enumerate(reader.schema.names) if not name.startswith("__index_level_")
+    ]
+    fields = (reader.schema.field(number) for number in kept)
+    schema, drain = pa.schema(map(_plain, fields), reader.schema.metadata), _Drain()
     with pq.ParquetWriter(drain, schema) as writer:
         for batch in reader:
             for start in range(0, len(batch), _GROUP_ROWS):
@@ -40,8 +53,8 @@ def as_parquet(source: object) -> Iterator[bytes]:
 
 
 def _plain(field: pa.Field) -> pa.Field:
-    """Polars gives text as views, which not every Parquet writer takes."""
-    if pa.types.is_dictionary(field.type) or pa.types.is_string_view(field.type):
-        values = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        return field.with_type(pa.large_string() if pa.types.is_string_view(values) else values)
-    return field
+    """Polars gives text as views, which Parquet's writer does not take everywhere."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return field.with_type(pa.dictionary(pa.int32(), pa.string()))
+    return field.with_type(pa.large_string()) if pa.types.is_string_view(kind) else field

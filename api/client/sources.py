@@ -4,18 +4,16 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, TypeAlias, cast
 
-import msgspec
-
+from forebay.api.client.records import as_json_lines
 from forebay.schemas.errors import UsageError
 from forebay.schemas.names import printable
 from forebay.schemas.settings import MIB
 
 _PIECE_BYTES = 4 * MIB
-_RECORDS_AT_ONCE = 10_000
 _PROBE_BYTES = 256 * 1024
 # gzip, zip, zstd and xz. Of very regular data, even their output can be squeezed further.
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
@@ -43,8 +41,10 @@ def source_of(given: Loadable) -> Source:
         path = Path(given)
         size = path.stat().st_size  # a pipe has none
         return Source(_of_path(path), printable(path.name), size if path.is_file() else None)
-    if isinstance(given, bytes):
-        return Source(iter([given]), size=len(given))
+    if isinstance(given, bytes | bytearray | memoryview):
+        content = bytes(given)
+        starts = range(0, len(content), _PIECE_BYTES)
+        return Source((content[at : at + _PIECE_BYTES] for at in starts), size=len(content))
     if hasattr(given, "__arrow_c_stream__"):
         from forebay.api.client.arrow import as_parquet
 
@@ -60,7 +60,7 @@ def source_of(given: Loadable) -> Source:
         raise UsageError(
             "invalid_source", "Give a path, bytes, a file, records or an Arrow stream."
         )
-    return Source(_as_json_lines(iter(given)), options={"format": "jsonl", "encoding": "utf-8"})
+    return Source(as_json_lines(iter(given)), options={"format": "jsonl", "encoding": "utf-8"})
 
 
 def compressed(pieces: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
@@ -91,9 +91,3 @@ def compressed(pieces: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
 def _of_path(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from iter(partial(file.read, _PIECE_BYTES), b"")
-
-
-def _as_json_lines(records: Iterator[Any]) -> Iterator[bytes]:
-    encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=dict)
-    while some := list(islice(records, _RECORDS_AT_ONCE)):
-        yield encoder.encode_lines(some)

@@ -24,7 +24,7 @@ from forebay.api.http.outcomes import APPEAR_SECONDS, answer, has_ended, outcome
 from forebay.api.http.problems import RefusedExecutionError
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.schemas import admission
-from forebay.schemas.access import OVERSEERS
+from forebay.schemas.access import OVERSEERS, check_upload
 from forebay.schemas.commands import Answered, Approve, Execute, Terminate
 from forebay.schemas.decide import started
 from forebay.schemas.definition import Thresholds
@@ -111,6 +111,7 @@ async def rerun_execution(request: HttpRequest, id: str) -> Response[Execution]:
         raise RefusedExecutionError(error.failure, source) from None
     wanted = admission.rerun_request(source, changes)
     dataset = await known_dataset(services.history, source.dataset)
+    check_upload(request.user, services.settings, dataset, wanted, source)
     command = Execute(dataset=dataset.name, execution=new_id(), request=wanted, upload=upload)
     await services.log.command(command)
     execution = await outcome(services, command.execution, seconds)

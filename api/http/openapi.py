@@ -21,6 +21,7 @@ FILE_TYPE = "application/octet-stream"
 PART = bytearray
 PART_TYPE = "application/offset+octet-stream"
 
+_JSON = "application/json"
 _FILE_CONTENT = {
     FILE_TYPE: {"schema": {"type": "string", "format": "binary"}},
     "multipart/form-data": {
@@ -108,12 +109,12 @@ def _operation(
     responses: dict[int, dict[str, Any]] = {
         200: {"description": "The file", "content": {media_type: {} for media_type in opt["files"]}}
         if opt["files"]
-        else schemas.answer(200, result, handler.media_type)
+        else schemas.answer(200, result, handler.media_type or _JSON)
     }
     if opt["statuses"]:
         responses = {status: {"description": phrase(status)} for status in opt["statuses"]}
     if opt["accepted"]:
-        responses[202] = schemas.answer(202, opt["accepted"], handler.media_type)
+        responses[202] = schemas.answer(202, opt["accepted"], handler.media_type or _JSON)
     responses |= {code: schemas.answer(code, ProblemDocument, MEDIA_TYPE) for code in opt["errors"]}
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
@@ -135,7 +136,7 @@ def _operation(
         "responses": {str(status): response for status, response in responses.items()},
     }
     if body := opt["body"]:
-        content = _RAW_CONTENT.get(body) or {"application/json": {"schema": schemas.of(body)}}
+        content = _RAW_CONTENT.get(body) or {_JSON: {"schema": schemas.of(body)}}
         operation["requestBody"] = {"required": True, "content": content}
     operation["x-needs"] = opt["needs"]
     if opt["needs"] == "nothing":

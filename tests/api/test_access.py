@@ -254,3 +254,13 @@ def test_an_idle_connection_is_closed(installation, sent):
     ) as idle:
         idle.sendall(sent)
         assert idle.makefile("rb").read().count(b"200 OK") == sent.count(b"\r\n\r\n")
+
+
+def test_a_rerun_is_no_way_round_the_grants(server, dataset):
+    overwrite = server.load(dataset, "a\n1\n", mode="overwrite")
+    operator = server.token_for(dataset, {dataset: "upload execute"})
+    own = operator.load(dataset, "a\n2\n")
+
+    for query in ({"mode": "overwrite"}, {"force": "true"}, {"fail_percent": 100}):
+        assert operator.act(own, "rerun", **query).status_code == 403
+    assert operator.act(overwrite, "rerun").is_success

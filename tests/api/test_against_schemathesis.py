@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 
+from forebay.api.http.openapi import FILE_TYPE, PART_TYPE
 from tests.api.test_tus import create
 
 # More, for a longer search than the usual run has time for.
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "10")
+PHASES = "coverage,fuzzing" if "SCHEMATHESIS_EXAMPLES" in os.environ else "fuzzing"
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_schema_conformance,ignored_auth"
@@ -21,7 +23,9 @@ def test_schemathesis(installation, tmp_path):
     # Without known names, nearly every request would end in 404. An endless stream would never end.
     (tmp_path / "schemathesis.toml").write_text(
         f"""
+        hooks = "hooks.py"
         [parameters]
+        "path.event" = "forebay.load.completed"
         "query.wait" = 1
         "query.follow" = false
         "header.Tus-Resumable" = "1.0.0"
@@ -36,12 +40,15 @@ def test_schemathesis(installation, tmp_path):
         parameters = {{ "path.name" = "known" }}
         """
     )
+    (tmp_path / "hooks.py").write_text(
+        f"import schemathesis\nschemathesis.serializer.alias({PART_TYPE!r}, {FILE_TYPE!r})"
+    )
     call = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {server.token}", "--checks", CHECKS),
         *(
             "--phases",
-            "fuzzing",
+            PHASES,
             "--max-examples",
             EXAMPLES,
             "--seed",

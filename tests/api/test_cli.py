@@ -313,3 +313,14 @@ def test_events_follow(server, dataset):
             assert following.stdout.readline().split()[1:3] == [dataset, "forebay.load.completed"]
         finally:
             following.kill()
+
+
+def test_an_idempotency_key_follows_each_file(forebay, server, dataset, tmp_path):
+    for number in (2, 1):
+        (tmp_path / f"{number}.csv").write_text(f"a\n{number}\n")
+        assert (
+            forebay("load", "*.csv", "-d", dataset, "--idempotency-key", "K", "--force").returncode
+            == 0
+        )
+
+    assert server.rows(dataset) == [(2,), (1,)]

@@ -2,10 +2,11 @@
 
 import gzip
 import io
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -39,7 +40,8 @@ SOURCES = {
     "records": lambda: iter(RECORDS),
     "pyarrow": lambda: pa.Table.from_pylist(RECORDS),
     "filtered pandas": lambda: pd.DataFrame(RECORDS, index=[7, 3]).astype({"name": "category"}),
-    "polars": lambda: pl.DataFrame(RECORDS),
+    "pandas' records": lambda: pd.DataFrame(RECORDS).astype({"price": float}).to_dict("records"),
+    "polars": lambda: pl.DataFrame(RECORDS).cast({"name": pl.Categorical}),
     "duckdb": lambda: duckdb.from_arrow(pa.Table.from_pylist(RECORDS)).filter("id > 0"),
 }
 
@@ -50,6 +52,54 @@ def test_every_source_gives_the_same_rows(client, server, dataset, source):
 
     assert server.rows(dataset) == ROWS
     assert next(client.rows(dataset))["price"] == Decimal("1.25")
+
+
+@pytest.mark.parametrize("ids", [[101, 102, 103], [5, 9, 3]])
+def test_a_named_index_is_a_column(client, server, dataset, ids):
+    client.load(pd.DataFrame({"id": ids, "v": list("xyz")}).set_index("id"), dataset)
+
+    assert server.rows(dataset) == list(zip("xyz", ids, strict=True))
+
+
+@pytest.mark.parametrize("as_records", [False, True])
+def test_values_of_frames_are_kept_or_rejected(client, server, dataset, as_records):
+    server.define(dataset, {"n": "number", "at": "datetime", "took": "duration"})
+    took = [timedelta(hours=1), timedelta(microseconds=-1500), timedelta(0), None]
+    frame = pd.DataFrame(
+        {
+            "n": np.array([0.1, 2, 3, np.inf], "f4"),
+            "at": pd.Timestamp("2024-01-31 08:30"),
+            "took": took,
+        }
+    )
+    records = [
+        {**row, "n": n}
+        for row, n in zip(frame.to_dict("records"), frame["n"].to_numpy(), strict=True)
+    ]
+
+    execution = client.load(records if as_records else frame, dataset, warn_percent=50)
+
+    at = datetime(2024, 1, 31, 8, 30)
+    assert server.rows(dataset) == [
+        (Decimal("0.1"), at, took[0]),
+        (2, at, took[1]),
+        (3, at, took[2]),
+    ]
+    assert execution.rows.ugly == 1
+
+
+def test_what_cannot_arrive_as_it_is_says_so(client, server, dataset):
+    for source, code in (
+        (pd.DataFrame({"p": pd.period_range("2020-01", periods=2, freq="M")}), "invalid_parquet"),
+        (pd.DataFrame({"mixed": [1, "a"]}), "invalid_source"),
+        ([{"a": object()}], "invalid_source"),
+    ):
+        with pytest.raises(ForebayError) as failure:
+            client.load(source, dataset)
+        assert failure.value.code == code
+
+    client.load(duckdb.sql("SELECT 'infinity'::date AS d, '-infinity'::timestamp AS t"), dataset)
+    assert server.rows(dataset) == [("infinity", "-infinity")]
 
 
 def test_a_path_names_its_dataset_and_a_failure_raises(client, dataset, tmp_path):

@@ -53,13 +53,14 @@ class Secured:
 
     def broker_settings(self):
         """Later lines win."""
+        scram = "org.apache.kafka.common.security.scram.ScramLoginModule"
         more = f"SECURE://127.0.0.1:{self.sasl_port},MUTUAL://127.0.0.1:{self.mutual_port}"
         return f"""{kafka._SETTINGS.read_text()}
 listeners=CLIENT://${{client}},CONTROLLER://${{controller}},{more}
 advertised.listeners=CLIENT://${{client}},{more}
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,SECURE:SASL_SSL,MUTUAL:SSL
 listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-512
-listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.secure.scram-sha-512.sasl.jaas.config={scram} required;
 listener.name.mutual.ssl.client.auth=required
 ssl.principal.mapping.rules=RULE:.*CN=([a-z]+).*/$$1/
 ssl.keystore.type=PEM

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from forebay.compose.local.stack import LocalStack
 from forebay.schemas.events import FORMAT
 from forebay.schemas.settings import Settings
+from tests.api.test_tus import create, patch
 from tests.streams.reading.unpacking.packing import packed_by
 from tests.support.installation import Installation
 
@@ -60,6 +61,12 @@ def _files(server):
         "Köln;1.234,5;31.01.2024\nGießen;2,25;01.02.2024\nTotal;1.236,75;\n"
     )
     server.load("report", gzip.compress(report.encode("cp1252")))
+    url = create(server, "resumed", 8)
+    patch(server, url, 0, b"x\n9\n", **{"Upload-Checksum": "sha1 damaged"})
+    for offset, part in ((0, b"a\n1\n"), (4, b"2\n3\n")):
+        patch(server, url, offset, part).raise_for_status()
+    server.ended({"id": url.rpartition("/")[2]})
+    server.token_for("partner", {"plain": "upload"}, expires_in="1s")
     server.load("fixed", "id   name      size\n1    one       10\n22   twenty    200\n")
     server.load("json", '{"data": [{"data": 1, "o": {"k": [1]}}, {"data": 2, "late": "x"}]}')
     book = openpyxl.Workbook()
