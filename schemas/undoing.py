@@ -104,7 +104,7 @@ def check_own_rows(gone: Iterable[Execution]) -> None:
                 "outside_changes",
                 f"{load.title} updated {load.taken_over:,} rows that another program had inserted. "
                 "What they were is no longer known, so undoing it would delete them. "
-                "`force` does that.",
+                "A rollback with `force` does that.",
             )
 
 

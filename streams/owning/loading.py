@@ -115,18 +115,8 @@ class Load:
                 async for piece in write.fill_defaults(validator.present, self.dataset.table):
                     await attempt.publish_defaults(piece)
                 findings = await attempt.conclude()
-                if self._execution.content is None:  # so `admit` could not tell
-                    self._execution = await self._ledger.current(connection, self._execution)
-                    if duplicate := await self._duplicate(connection):
-                        raise _NotToCommitError(duplicate)
-                self._check_counts(findings)
-                limit = (self.thresholds.max_rejects or 0) - findings.rows.rejected
-                await write.conform(limit)
-                written, changed = await write.finish(validator.present, limit), Rows()
-                if refold:
-                    changed = written if not drafted else Rows()
-                    written += Rows(deleted=await refold.displaced())
-                    changed += await refold.finish(limit)
+                await self._check_whole(connection, findings)
+                written, changed = await self._finish(write, refold, validator, findings)
                 conclusion = Conclude(
                     **self._names,
                     findings=findings,
@@ -154,10 +144,9 @@ class Load:
                 f"It takes the place of load {number}, so the overwrite that is load "
                 f"{dataset.base_load} hides its rows."
             )
-        refold = Refold(loads, dataset, definition, force=self._execution.request.force)
-        return await refold.make_room(
-            replace(self._execution, load_number=number), replaced
-        ), refold
+        refold = Refold(loads, dataset, definition)
+        placed = replace(self._execution, load_number=number)
+        return await refold.make_room(placed, replaced), refold
 
     async def _make_way(self, connection: Connection, changed: Rows) -> None:
         number, replaced = self._placement
@@ -174,7 +163,25 @@ class Load:
                 connection, MarkRefolded(**self._names, standing=standing, rows=changed)
             )
 
-    def _check_counts(self, findings: Findings) -> None:
+    async def _finish(
+        self, write: Write, refold: Refold | None, validator: Validator, findings: Findings
+    ) -> tuple[Rows, Rows]:
+        """What the file did at its place in the order, and what that did to the table."""
+        limit = (self.thresholds.max_rejects or 0) - findings.rows.rejected
+        await write.conform(limit)
+        written = await write.finish(validator.present, limit)
+        if refold is None:
+            return written, Rows()
+        displaced = Rows(deleted=await refold.displaced())
+        direct = Rows() if refold.is_drafted else written
+        return written + displaced, direct + await refold.finish(limit)
+
+    async def _check_whole(self, connection: Connection, findings: Findings) -> None:
+        """What can be told only at the end of the file."""
+        if self._execution.content is None:  # so `admit` could not tell
+            self._execution = await self._ledger.current(connection, self._execution)
+            if duplicate := await self._duplicate(connection):
+                raise _NotToCommitError(duplicate)
         assert findings.reading is not None
         expected = {
             "the request": self._execution.request.expected_rows,
