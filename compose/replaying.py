@@ -13,15 +13,15 @@ from forebay.schemas.errors import ForebayError, UnavailableError
 from forebay.schemas.names import new_id
 from forebay.schemas.settings import Settings
 from forebay.streams.log.topics import Topics
-from forebay.streams.refolding.replay import Progress, Replay
+from forebay.streams.refolding.replay import TABLES_AT_ONCE, Progress, Replay
 
-_CONNECTIONS = 4
+_CONNECTIONS = TABLES_AT_ONCE + 3
 _REDRAW_SECONDS = 0.1
 
 
 async def replay(settings: Settings) -> Progress:
     topics = Topics(settings)
-    with ThreadPoolExecutor(1) as threads:
+    with ThreadPoolExecutor(TABLES_AT_ONCE) as threads:
         try:
             async with Database(settings, _CONNECTIONS) as database:
                 await database.prepare(await topics.prepare())

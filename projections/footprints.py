@@ -29,7 +29,7 @@ class Footprints:
         self._connection = connection
         self._dataset = dataset
         self._table = dataset.table
-        self._images = ""
+        self._images, self._image_rows = "", 0
 
     async def pages(self) -> int:
         return int(await self._connection.fetchval(_SQL["pages"], self._table))
@@ -92,9 +92,8 @@ class Footprints:
         kept = await self._connection.fetchrow(_SQL["images"], self._dataset.name)
         if kept is None or (kept["execution"], kept["relation"]) != (upsert.id, self._images):
             return False
-        return bool(
-            kept["rows"] == await self._connection.fetchval(f"SELECT count(*) FROM {self._images}")
-        )
+        self._image_rows = await self._connection.fetchval(f"SELECT count(*) FROM {self._images}")
+        return bool(kept["rows"] == self._image_rows)
 
     async def restore_images(self, references: References) -> Rows:
         """After `has_images`."""
@@ -113,12 +112,15 @@ class Footprints:
             fixed=self._dataset.fixed_columns,
         )
         await merge.analyse()
+        await connection.execute(_SQL["by_lookup"], self._table, self._image_rows)
         touched = f"EXISTS (SELECT FROM {images} AS s WHERE {equal_on('t', 's', key)}"
         await references.refuse_absence(
             f"(SELECT * FROM {images} AS s WHERE {before})", key, names, f"{touched})"
         )
         new = f"DELETE FROM {self._table} AS t WHERE {touched} AND NOT {before})"
-        return Rows(deleted=await count(connection, new)) + await merge.write(search=False)
+        rows = Rows(deleted=await count(connection, new)) + await merge.write(search=False)
+        await connection.execute(_SQL["by_any_join"])
+        return rows
 
     def _name(self, columns: Sequence[tuple[str, str]]) -> str:
         named = repr((self._dataset.name, list(columns))).encode()

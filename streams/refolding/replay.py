@@ -3,6 +3,7 @@
 It sends no event, and a crash at any point leaves something that the next replay goes on from.
 """
 
+import asyncio
 from collections.abc import Collection
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from forebay.streams.log.records import decoded
 from forebay.streams.log.topics import Topics, check_position
 from forebay.streams.refolding import settling
 from forebay.streams.refolding.stored_loads import Means
+
+TABLES_AT_ONCE = 3
 
 
 @dataclass
@@ -114,7 +117,7 @@ class Replay:
             waiting = [name for name in names if name not in progress.failed]
             # A foreign key of the user's own may need another table first.
             while waiting:
-                failures = {name: f for name in waiting if (f := await self._take(step, name))}
+                failures = await self._take_for_all(step, waiting)
                 if len(failures) == len(waiting):
                     progress.failed |= failures
                     break
@@ -123,6 +126,23 @@ class Replay:
             structlog.get_logger().error("replay_failed", dataset=name, code=failure.code)
             async with self._database.connection() as connection:
                 await arrears.fail(connection, name, failure)
+
+    async def _take_for_all(self, step: settling.Step, names: list[str]) -> dict[str, Failure]:
+        # Two steps lock other tables than their own, so only the long one runs side by side.
+        places = asyncio.Semaphore(TABLES_AT_ONCE if step is settling.fill else 1)
+
+        async def take(name: str) -> Failure | None:
+            async with places:
+                return await self._take(step, name)
+
+        tasks = [asyncio.create_task(take(name)) for name in names]
+        try:
+            failures = await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        return {name: each for name, each in zip(names, failures, strict=True) if each}
 
     async def _take(self, step: settling.Step, name: str) -> Failure | None:
         ledger = self._ledgers[self._topics.partition_of(name)]

@@ -19,6 +19,9 @@ from tests.benchmarks.report import Line, spread
 def _command(bench: Bench, *arguments: object) -> None:
     """With the start of the process, as a user of the local stack has it."""
     environment = {**os.environ, "FOREBAY_DATA_DIR": str(bench.stack.folder)}
+    # An installed package has its bytecode, whatever this shell says about writing any.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment["PYTHONPYCACHEPREFIX"] = str(bench.stack.folder / "bytecode")
     call = [Path(sys.executable).with_name("forebay"), *map(str, arguments)]
     subprocess.run(call, env=environment, check=True, capture_output=True)
 

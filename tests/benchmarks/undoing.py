@@ -104,7 +104,7 @@ def replay(bench: Bench) -> Iterator[Line]:
                 loading = load(own, http)
             own.stack.stop()
             own.stack.start(service=False)
-            own.psql("DROP SCHEMA forebay, data CASCADE")
+            own.psql("SET client_min_messages = warning", "DROP SCHEMA forebay, data CASCADE")
             own.settle()
             environment = {**os.environ, **own.stack.service_environment()}
             started = time.perf_counter()

@@ -16,7 +16,6 @@ from forebay.schemas.commands import CompleteJob, CompleteUpload, Conclude, Exec
 from forebay.streams.log.writer import LogWriter
 from forebay.streams.owning.attempt import Attempt
 from forebay.streams.refolding.stored_loads import StoredLoads
-from forebay.streams.validation.rereading import Rereading
 from forebay.streams.validation.validator import Validator
 
 
@@ -95,16 +94,17 @@ def chokes_on(how):
 
 def misreads_numbers_in(dataset):
     """As a later release might: stored files give other values than they did."""
-    receive, batches = StoredLoads._receive, Rereading.batches
+    upload = StoredLoads._upload
 
-    def wrong(self, chunks, *rest):
-        return batches(self, (chunk.replace(b"1", b"7") for chunk in chunks), *rest)
+    async def altered(pieces):
+        async for piece in pieces:
+            yield piece.replace(b"1", b"7")
 
-    async def choosing(self, load, *arguments):
-        Rereading.batches = wrong if load.dataset == dataset else batches
-        return await receive(self, load, *arguments)
+    async def choosing(self, load):
+        pieces = await upload(self, load)
+        return altered(pieces) if load.dataset == dataset else pieces
 
-    StoredLoads._receive = choosing
+    StoredLoads._upload = choosing
 
 
 def commits_rows_first(_):
