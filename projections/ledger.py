@@ -107,7 +107,9 @@ async def record(
             kept = (name, event.version, to_json(event.definition))
             await connection.execute(_SQL["keep_definition"], *kept)
         elif isinstance(event, UploadProgressed) and event.part:
-            await connection.execute(_SQL["keep_part"], event.execution, *event.part)
+            await connection.execute(
+                _SQL["keep_part"], event.execution, event.part, event.first_chunk
+            )
         elif isinstance(event, ErasureStarted):
             await connection.execute(_SQL["forget_sketch"], name, event.execution)
     if answered := [f.command_offset for f in facts if f.command_offset is not None]:

@@ -89,7 +89,8 @@ class UploadProgressed(ExecutionEvent, frozen=True, kw_only=True):
     command: str | None
     resumable: Resumable
     # The request that has added chunks, and the number of the first of them.
-    part: tuple[str, int] | None = None
+    part: str | None = None
+    first_chunk: int | None = None
 
 
 class UploadCompleted(ExecutionEvent, frozen=True, kw_only=True):

@@ -31,9 +31,14 @@ def decide(execution: Execution | None, command: AcceptPart | ResumeUpload) -> l
     if now != command.before:
         return [events.CommandDeclined(command=command.id, error=OVERTAKEN)] if command.id else []
     after = command.after
-    part = (command.part, now.chunks) if now and after.chunks > now.chunks else None
+    first = command.before.chunks
+    part = command.part if after.chunks > first else None
     progressed = events.UploadProgressed(
-        execution=named, command=command.id, resumable=after, part=part
+        execution=named,
+        command=command.id,
+        resumable=after,
+        part=part,
+        first_chunk=first if part else None,
     )
     if after.received != after.length or command.sha256 is None:
         return [progressed]

@@ -9,11 +9,21 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SOURCE_FOLDERS = ("api", "compose", "projections", "schemas", "streams")
+NOT_SOURCE = {
+    "__pycache__",
+    "Dockerfile",
+    "Dockerfile.dockerignore",
+    "compose.yaml",
+    ".env",
+    "grafana",
+    "prometheus",
+}
 
 
 def files_in(root):
     found = (path for folder in SOURCE_FOLDERS for path in (root / folder).rglob("*"))
-    return {p.relative_to(root) for p in found if p.is_file() and "__pycache__" not in p.parts}
+    paths = (path.relative_to(root) for path in found if path.is_file())
+    return {path for path in paths if NOT_SOURCE.isdisjoint(path.parts)}
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,9 @@ def test_rows_are_validated_before_the_last_chunk_is_sent(server, dataset):
         upload.send(numbered(0, 10) + b"x,y,z\n" + numbered(10, 60_000, header=False))
 
         running = server.latest(dataset, lambda each: each["rows"]["read"] > 0)
-        results = [json.loads(record.value()) for record in server.records("validations")]
+        results = [
+            json.loads(record.value()) for record in server.records("validations") if record.value()
+        ]
         assert any(result["execution"] == running["id"] for result in results)
         assert running["steps"]["acquisition"] == "uploading"
         assert running["steps"]["validation"] == "validating"

@@ -61,11 +61,11 @@ class Installation:
                 return probe.getsockname()[1]
 
     def spawn(self, command, planted=None, **settings):
-        program = ["tests.support.planted", planted] if planted else ["forebay"]
+        program = ["-m", "tests.support.planted", planted] if planted else ["-P", "-m", "forebay"]
         chosen = {f"FOREBAY_{name.upper()}": str(value) for name, value in settings.items()}
         with (self._folder / "service.log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", *program, command],
+                [sys.executable, *program, command],
                 cwd=Path(__file__).parents[2],
                 env=self.environment | chosen,
                 stdout=log,

@@ -36,7 +36,7 @@ def die_after(owner, name, when=lambda *_: True):
 
 
 def has_load(outgoing):
-    return any(b"load.completed" in each[-1] for each in outgoing)
+    return any(b"forebay.load.completed" in each[-1] for each in outgoing)
 
 
 def dies_at(point):
