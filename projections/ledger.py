@@ -34,6 +34,13 @@ from forebay.schemas.execution import Execution
 _SQL = statements("ledger")
 
 
+class NotToCommitError(Exception):
+    """Rolls a transaction back. Its outcome is then decided by itself."""
+
+    def __init__(self, outcome: Command) -> None:
+        self.outcome = outcome
+
+
 class Claim(NamedTuple):
     epoch: int
     decisions: int
@@ -151,10 +158,6 @@ class Ledger:
     async def dataset(self, name: str) -> Dataset:
         async with self._database.connection() as connection:
             return (await self._states.load(connection, name, None)).dataset
-
-    async def execution(self, dataset: str, execution_id: str) -> Execution | None:
-        async with self._database.connection() as connection:
-            return (await self._states.load(connection, dataset, execution_id)).execution
 
     async def current(self, connection: Connection, known: Execution) -> Execution:
         return (await self._states.load(connection, known.dataset, known.id)).execution or known

@@ -5,10 +5,9 @@ from typing import Any
 
 import structlog
 
-from forebay.projections.ledger import Ledger
+from forebay.projections.ledger import Ledger, NotToCommitError
 from forebay.projections.staging import Stage
 from forebay.schemas import commands, undoing
-from forebay.schemas.commands import Command
 from forebay.schemas.errors import UnavailableError
 from forebay.schemas.execution import Execution, Rows
 from forebay.streams.faults import failure_of
@@ -17,11 +16,6 @@ from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.turns import Turns
 from forebay.streams.refolding.refold import OutsideChangesError
 from forebay.streams.refolding.stored_loads import StoredLoads
-
-
-class _NotToCommitError(Exception):
-    def __init__(self, outcome: Command) -> None:
-        self.outcome = outcome
 
 
 class JobRun:
@@ -56,7 +50,7 @@ class JobRun:
                     return
             try:
                 await self._carry_out()
-            except _NotToCommitError as preview:
+            except NotToCommitError as preview:
                 await ledger.decide(preview.outcome)
             except UnavailableError:
                 raise
@@ -81,8 +75,8 @@ class JobRun:
             )
             outcome = await work.do()
             if execution.request.dry_run:
-                raise _NotToCommitError(outcome)
+                raise NotToCommitError(outcome)
             await work.record()
             ended = (await ledger.decide_within(connection, outcome)).execution
             if ended is None or ended.status == "terminated":
-                raise _NotToCommitError(outcome)
+                raise NotToCommitError(outcome)

@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from forebay.projections import precedents
 from forebay.projections.database import Connection
-from forebay.projections.ledger import Ledger
+from forebay.projections.ledger import Ledger, NotToCommitError
 from forebay.projections.staging import Stage
 from forebay.projections.timeline import Timeline
 from forebay.projections.writing import Write
 from forebay.schemas import admission
 from forebay.schemas.columns import Array
 from forebay.schemas.commands import (
-    Command,
     Conclude,
     Findings,
     MarkDuplicate,
@@ -33,11 +32,6 @@ from forebay.streams.refolding.refold import Refold
 from forebay.streams.refolding.stored_loads import StoredLoads
 from forebay.streams.validation.sketch import Sketch
 from forebay.streams.validation.validator import Validator
-
-
-class _NotToCommitError(Exception):
-    def __init__(self, verdict: Command) -> None:
-        self.verdict = verdict
 
 
 class Load:
@@ -129,8 +123,8 @@ class Load:
                 )
                 await self._make_way(connection, changed)
                 return await self._commit(connection, conclusion, definition, attempt.sketch)
-        except _NotToCommitError as refusal:
-            return (await self._ledger.decide(refusal.verdict)).execution or self._execution
+        except NotToCommitError as refusal:
+            return (await self._ledger.decide(refusal.outcome)).execution or self._execution
 
     async def _begin(
         self, loads: StoredLoads, definition: Definition, validator: Validator
@@ -181,7 +175,7 @@ class Load:
         if self._execution.content is None:  # so `admit` could not tell
             self._execution = await self._ledger.current(connection, self._execution)
             if duplicate := await self._duplicate(connection):
-                raise _NotToCommitError(duplicate)
+                raise NotToCommitError(duplicate)
         assert findings.reading is not None
         expected = {
             "the request": self._execution.request.expected_rows,
@@ -224,5 +218,5 @@ class Load:
             await ledger.decide_within(connection, Revise(**self._names, definition=definition))
         execution = (await ledger.decide_within(connection, conclusion)).execution
         if execution is None or execution.status != "loaded":
-            raise _NotToCommitError(replace(conclusion, written=False))
+            raise NotToCommitError(replace(conclusion, written=False))
         return execution
