@@ -7,12 +7,18 @@ import msgspec
 from msgspec import Meta, Struct
 
 from forebay.schemas.access import Grant, SenderName, Token
+from forebay.schemas.automation.views import JobView
 from forebay.schemas.definition import Definition, Mode
 from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.spans import SPAN
 
 MAX_WAIT_SECONDS = 3600
+
+ProcessId = Annotated[
+    str,
+    Meta(pattern=r"^[\w.:@+-]{1,128}$", description="Your name for the run that it is part of."),
+]
 
 
 class Waiting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,16 +52,7 @@ class RunQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ) = None
     dry_run: Annotated[bool, Meta(description="Validate, and load nothing.")] = False
     force: Annotated[bool, Meta(description="Load it even if it repeats an earlier file.")] = False
-    process_id: (
-        Annotated[
-            str,
-            Meta(
-                pattern=r"^[\w.:@+-]{1,128}$",
-                description="Your name for the run that it is part of.",
-            ),
-        ]
-        | None
-    ) = None
+    process_id: ProcessId | None = None
 
 
 class RerunQuery(RunQuery, frozen=True, kw_only=True):
@@ -208,6 +205,10 @@ class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
     # The format, delimiter and row delimiter of its first load.
     first_format: ReadOptions | None = None
 
+    @property
+    def definition(self) -> Definition:
+        return Definition(**{part: getattr(self, part) for part in Definition.__struct_fields__})
+
 
 class ProblemDocument(Struct, frozen=True, omit_defaults=True):
     """An error, as RFC 9457 has it."""
@@ -217,6 +218,7 @@ class ProblemDocument(Struct, frozen=True, omit_defaults=True):
     code: str
     detail: str
     execution: Execution | None = None
+    job: JobView | None = None
 
 
 def parameter_schema(kind: Any) -> dict[str, Any]:

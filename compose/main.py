@@ -5,7 +5,18 @@ import sys
 
 import click
 
-from forebay.api.cli import datasets, history, insight, jobs, load, operating
+from forebay.api.cli import (
+    applying,
+    datasets,
+    history,
+    insight,
+    jobs,
+    load,
+    operating,
+    recipes,
+    runs,
+    schedules,
+)
 from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE, json_option, print_json
 from forebay.api.client.transport import ServerError
 from forebay.compose.local import commands as local
@@ -95,6 +106,7 @@ for command in (
         datasets.archive_password,
     ),
     *(insight.preview, insight.analyze),
+    *(applying.apply, runs.run, runs.jobs, schedules.schedule, *recipes.GROUPS.values()),
     *(operating.status, operating.events, operating.token),
     *(local.up, local.down, local.info),
 ):

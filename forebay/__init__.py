@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from forebay.api.client.sending import Progress
-    from forebay.api.client.transport import NotLoadedError, ServerError
+    from forebay.api.client.transport import JobFailedError, NotLoadedError, ServerError
     from forebay.compose.locating import Client
     from forebay.schemas.errors import ForebayError
     from forebay.schemas.execution import Execution
 
-__all__ = ["Client", "Execution", "ForebayError", "NotLoadedError", "Progress", "ServerError"]
+__all__ = ["Client", "Execution", "ForebayError", "JobFailedError", "NotLoadedError", "Progress", "ServerError"]
 
 _MODULES = {
     "Client": "compose.locating",
     "Execution": "schemas.execution",
     "ForebayError": "schemas.errors",
+    "JobFailedError": "api.client.transport",
     "NotLoadedError": "api.client.transport",
     "Progress": "api.client.sending",
     "ServerError": "api.client.transport",

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 import asyncpg
+from msgspec.structs import replace
 
 from forebay.projections import tables
 from forebay.projections.database import Connection, refusals
@@ -133,10 +134,12 @@ async def _describe(connection: Connection, table: str) -> tuple[tuple[Field, ..
 
 
 def _field(column: asyncpg.Record) -> Field:
-    kind = _FIELD_TYPES.get(column["base"], "string")
+    field = field_for(column["name"], column["base"])
+    return replace(field, constraints=Constraints(required=column["required"]))
+
+
+def field_for(name: str, sql_type: str) -> Field:
+    kind = _FIELD_TYPES.get(sql_type, "string")
     return Field(
-        name=column["name"],
-        type=kind,
-        zoned="without" not in column["base"] if kind == "datetime" else None,
-        constraints=Constraints(required=column["required"]),
+        name=name, type=kind, zoned="without" not in sql_type if kind == "datetime" else None
     )

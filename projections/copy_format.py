@@ -46,15 +46,16 @@ Piece: TypeAlias = bytes | Array | pa.Array
 
 
 def encode_rows(
-    fields: Sequence[Field], columns: Sequence[pa.Array], load_number: int, lines: Array
+    fields: Sequence[Field], columns: Sequence[pa.Array], load_number: int | None, lines: Array
 ) -> Array:
-    """The rows' bytes, with `_load` and `_line` after the fields."""
+    """The rows' bytes. With a load number, `_load` and `_line` follow the fields."""
     if not len(lines):
         return np.empty(0, np.uint8)
-    pieces: list[Piece] = [struct.pack(">h", len(fields) + 2)]
+    pieces: list[Piece] = [struct.pack(">h", len(fields) + (0 if load_number is None else 2))]
     for field, column in zip(fields, columns, strict=True):
         pieces += _field(field, column)
-    pieces += [struct.pack(">iii", 4, load_number, 8), lines.astype(">i8")]
+    if load_number is not None:
+        pieces += [struct.pack(">iii", 4, load_number, 8), lines.astype(">i8")]
     runs = list(_runs(pieces, len(lines)))
     if len(runs) > 1:
         runs = [pc.binary_join_element_wise(*runs, b"", null_handling="replace")]

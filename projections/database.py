@@ -17,8 +17,10 @@ from forebay.schemas.settings import Settings
 
 if TYPE_CHECKING:
     Connection: TypeAlias = PoolConnectionProxy[asyncpg.Record]
+    # One of its own, outside the pool.
+    Link: TypeAlias = asyncpg.Connection[asyncpg.Record]
 else:
-    Connection = PoolConnectionProxy
+    Connection, Link = PoolConnectionProxy, asyncpg.Connection
 
 _SQL = statements("database")
 _CONNECT_SECONDS = 5
@@ -162,7 +164,7 @@ async def _while_connected(connection: Connection) -> AsyncIterator[None]:
             connection.remove_termination_listener(interrupt)
 
 
-async def ensure_schema(connection: Connection, schema: str) -> None:
+async def ensure_schema(connection: Connection | Link, schema: str) -> None:
     # IF NOT EXISTS would still ask for the right to create schemas.
     if not await connection.fetchval(_SQL["schema_exists"], schema):
         await connection.execute(f"CREATE SCHEMA {quote(schema)}")

@@ -24,6 +24,10 @@ def written_by(loads: Sequence[Execution], side: str = "t") -> str:
     return f"{side}.{LOAD_COLUMN} IN ({numbers})" if loads else "false"
 
 
+def on_pages(first: int, last: int) -> str:
+    return f"ctid >= '({max(first - _SPARE_PAGES, 0)},0)' AND ctid < '({last},0)'"
+
+
 class Footprints:
     def __init__(self, connection: Connection, dataset: Dataset) -> None:
         self._connection = connection
@@ -47,9 +51,7 @@ class Footprints:
         most = sum(load.rows.good for load in loads)
         spans = await connection.fetch(_SQL["take_pages"], [load.id for load in loads])
         if len(spans) == len(loads):
-            first = max(min(span[0] for span in spans) - _SPARE_PAGES, 0)
-            last = max(span[1] for span in spans)
-            within = f"ctid >= '({first},0)' AND ctid < '({last},0)'"
+            within = on_pages(min(span[0] for span in spans), max(span[1] for span in spans))
             deleted = await count(connection, f"{delete} AND {within}")
         if deleted < most:
             deleted += await count(connection, delete)

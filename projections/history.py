@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from forebay.projections.database import Database
 from forebay.projections.projector import channel
 from forebay.projections.sql import statements
+from forebay.projections.states import executions_in
 from forebay.schemas.access import OVERSEERS, Caller
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.errors import SEE_HISTORY, Failure, NotFoundError, UnavailableError
+from forebay.schemas.errors import ERASED, SEE_HISTORY, Failure, NotFoundError, UnavailableError
 from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Execution, Results
 from forebay.schemas.filters import HistoryFilter, as_instant
@@ -69,27 +70,34 @@ class History:
         limit: int,
         *,
         unresolved: bool = False,
+        outermost: bool = False,
+        statuses: Sequence[str] | None = None,
     ) -> Page[Execution]:
         """Those that the caller sees, of one dataset or of all, newest first."""
         seen = list(map(like, caller.patterns(OVERSEERS)))
         own = list(map(like, caller.patterns(["upload"])))
+        recipes = list(map(like, caller.recipe_patterns(OVERSEERS)))
+        listed = (*_LISTED_KINDS, *["run"] * bool(chosen.process_id))
         tests: dict[str, Sequence[object]] = {
-            _SQL["is_seen"]: (seen, own, caller.name),
+            _SQL["is_seen"]: (seen, own, caller.name, recipes),
             "dataset = {}": [dataset],
-            "kind = ANY ({})": [[chosen.kind] if chosen.kind else _LISTED_KINDS],
+            "kind = ANY ({})": [[chosen.kind] if chosen.kind else listed],
             "status = {}": [chosen.status],
+            "status = ANY ({})": [statuses],
             "started_at >= {}": [as_instant(chosen.since) if chosen.since else None],
             "started_at < {}": [as_instant(chosen.until) if chosen.until else None],
             "filename ILIKE {}": [chosen.filename and like(chosen.filename)],
             "sender = {}": [chosen.sender],
             "process_id = {}": [chosen.process_id],
+            "source = {}": [chosen.source],
             "hidden = {}": [chosen.hidden],
             "(started_at, id) < ({}, {})": after or [None],
         }
         conditions, arguments = [_SQL["is_unresolved"]] * unresolved, list[object]([limit + 1])
+        conditions += ["job IS NULL"] * outermost
         for test, values in tests.items():
             if None not in values:
-                conditions.append(test.format(*(f"${len(arguments) + n + 1}" for n in range(3))))
+                conditions.append(test.format(*(f"${len(arguments) + n + 1}" for n in range(4))))
                 arguments += values
         query = _SQL["executions"].format(" AND ".join(conditions))
         return _page(await self._database.fetch(query, *arguments), limit, _execution)
@@ -129,6 +137,15 @@ class History:
     async def closing_result(self, execution: Execution) -> BatchResult | None:
         [row] = await self._database.fetch(_SQL["execution"], execution.id)
         return decode_result(row["result"]) if row["result"] else None
+
+    async def latest_runs(self, subjects: Sequence[str]) -> list[Execution]:
+        return executions_in(await self._database.fetch(_SQL["latest_runs"], subjects))
+
+    async def step_results(self, runs: Iterable[str]) -> dict[tuple[str, int], BatchResult]:
+        """What may quote data, for each run and step that has any."""
+        rows = await self._database.fetch(_SQL["step_results"], list(runs))
+        results = (decode_result(result) for (result,) in rows)
+        return {(each.execution, each.attempt - 1): each for each in results}
 
     async def facts(self, execution: Execution) -> list[Fact]:
         return [
@@ -216,7 +233,7 @@ def _execution(row: asyncpg.Record) -> Execution:
             error=replace(error, message=result.error) if error and result.error else error,
         )
     elif execution.erasure and execution.error and execution.error.message == SEE_HISTORY:
-        erased = replace(execution.error, message="The details were erased with the file.")
+        erased = replace(execution.error, message=ERASED)
         execution = replace(execution, error=erased)
     rows = execution.rows
     total = rows.read if execution.reading and execution.status != "running" else None

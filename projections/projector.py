@@ -98,6 +98,10 @@ class Projector:
                     continue  # the outbox sent it twice
                 dataset, execution = evolve(dataset, execution, fact)
                 news.update(await self._answer(connection, fact.event))
+                if isinstance(fact.event, events.RecipeSaved):
+                    await connection.execute(
+                        _SQL["keep_version"], name, fact.event.version, encode_fact(fact)
+                    )
                 if execution is not None:
                     news.add(execution.id)
                     told.append((execution.id, fact.sequence, encode_fact(fact)))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Raw
 
-from forebay.projections.database import Connection, Database, refusals
+from forebay.projections.database import Connection, Database, Link, refusals
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import NotFoundError
 from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
@@ -16,7 +16,7 @@ from forebay.schemas.table_schema import Field
 
 _ORDER = f"{LOAD_COLUMN}, {LINE_COLUMN}"
 # One column, never quoted: these two marks cannot occur in JSON.
-_AS_LINES = {"format": "csv", "quote": "\x01", "delimiter": "\x02"}
+AS_LINES = {"format": "csv", "quote": "\x01", "delimiter": "\x02"}
 # Text that a spreadsheet would take for a formula.
 _FORMULA = r"(^|[;\t\r\n])(\s*[-=+@])"
 
@@ -77,8 +77,8 @@ async def copy_out(
 
     def written(field: Field) -> str:
         value = name = quote(field.name)
-        if field.type == "duration":  # PostgreSQL would put a sign on each part
-            value = f"CASE WHEN {name} < 'PT0S' THEN '-' || -{name} ELSE {name}::text END"
+        if field.type == "duration":
+            value = signed_once(name)
         elif form != "jsonl" and field.type == "boolean":
             value = f"{name}::text"
         elif form == "spreadsheet" and field.column_type == "text":
@@ -91,7 +91,7 @@ async def copy_out(
         return f"{value} AS {name}"
 
     query = f"SELECT {', '.join(map(written, fields))} FROM {table} ORDER BY {_ORDER}"
-    options: dict[str, Any] = _AS_LINES if form == "jsonl" else {"format": "csv", "header": True}
+    options: dict[str, Any] = AS_LINES if form == "jsonl" else {"format": "csv", "header": True}
     if form == "jsonl":
         query = f"SELECT row_to_json(each.*) FROM ({query}) AS each"
     async with aclosing(copied_out(connection, query, **options)) as pieces:
@@ -99,7 +99,14 @@ async def copy_out(
             yield piece
 
 
-async def copied_out(connection: Connection, query: str, **options: Any) -> AsyncGenerator[bytes]:
+def signed_once(interval: str) -> str:
+    """In ISO 8601. PostgreSQL would put a sign on each part."""
+    return f"CASE WHEN {interval} < 'PT0S' THEN '-' || -{interval} ELSE {interval}::text END"
+
+
+async def copied_out(
+    connection: Connection | Link, query: str, **options: Any
+) -> AsyncGenerator[bytes]:
     pieces: asyncio.Queue[bytes] = asyncio.Queue(4)
 
     async def copy() -> None:

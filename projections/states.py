@@ -12,6 +12,8 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.execution import Execution
 from forebay.schemas.names import qualify
 
+Book = Literal["ledger", "history"]
+
 
 class State(NamedTuple):
     dataset: Dataset
@@ -27,7 +29,7 @@ def new_dataset(name: str, data_schema: str) -> Dataset:
 
 
 class States:
-    def __init__(self, book: Literal["ledger", "history"], data_schema: str) -> None:
+    def __init__(self, book: Book, data_schema: str) -> None:
         self._sql = statements("states", book=book)
         self._data_schema = data_schema
 
@@ -42,27 +44,37 @@ class States:
 
     async def save(self, connection: Connection, state: State) -> None:
         dataset, execution = state
-        await connection.execute(
-            self._sql["save_dataset"],
-            dataset.name,
-            dataset.version,
-            to_json(dataset),
-            *(dataset.last_loaded_at, dataset.due_at, dataset.late),
-        )
+        await connection.execute(self._sql["save_dataset"], *_dataset_row(dataset))
         if execution is not None:
-            await connection.execute(self._sql["save_execution"], *_row(execution))
+            await connection.execute(self._sql["save_execution"], *_execution_row(execution))
 
 
 def executions_in(rows: Iterable[asyncpg.Record]) -> list[Execution]:
     return [msgspec.json.decode(row["state"], type=Execution) for row in rows]
 
 
-def _row(e: Execution) -> tuple[object, ...]:
-    """In the order of the table's columns."""
+# These two are in the order of their tables' columns.
+
+
+def _dataset_row(d: Dataset) -> tuple[object, ...]:
+    auto = d.automation
+    return (
+        *(d.name, d.version if d.definition else 0, to_json(d), d.last_loaded_at, d.due_at, d.late),
+        *(
+            d.table if d.has_table else None,
+            d.latest and d.latest.id,
+            auto.recipe and auto.recipe.family,
+        ),
+        *(bool(auto.schedules), auto.tick_at, to_json(auto.awaited) if auto.awaited else None),
+    )
+
+
+def _execution_row(e: Execution) -> tuple[object, ...]:
     request, place = e.request, e.load_number if e.is_live else None
     return (
         *(e.id, e.dataset, e.kind, e.filename, request.sender, request.process_id),
         *(request.idempotency_key, e.started_at, e.status, e.attempt, e.upload and e.upload.id),
         *(e.content and e.content.sha256, e.duplicate_of, e.uploaded_at, e.finished_at, place),
         *(e.resets, e.rows.good > 0, e.hidden, e.erasure, to_json(e)),
+        *(request.jobs[-1] if request.jobs else None, request.source, request.stamp),
     )

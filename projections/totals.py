@@ -19,6 +19,8 @@ _OUTCOMES = (
     events.ExecutionRolledBack,
 )
 OUTCOMES = ("loaded", "validated", "duplicate", "failed", "terminated", "rolled_back")
+_RUN_ENDINGS = (events.JobCompleted, events.JobFailed, events.ExecutionTerminated)
+JOB_STATUSES = ("completed", "completedWithError")
 STEPS = ("acquisition", "validation", "load")
 DURATION_BUCKETS = (
     0.01,
@@ -41,10 +43,12 @@ DURATION_BUCKETS = (
 def increments(event: events.Event, execution: Execution) -> Iterator[Increment]:
     """`execution` has the event applied."""
     if (content := execution.content) and execution.upload and execution.upload.id == execution.id:
-        if isinstance(event, events.UploadCompleted | events.RowsExported):
+        if isinstance(event, events.UploadCompleted | events.RowsExported | events.JobStarted):
             yield ("uploaded_bytes", ""), content.size
         if isinstance(event, events.ErasureCompleted):
             yield ("erased_bytes", ""), content.size
+    if execution.kind == "run" and isinstance(event, _RUN_ENDINGS):
+        yield ("jobs", JOB_STATUSES[bool(execution.error)]), 1
     if execution.kind != "load":
         return
     if isinstance(event, _OUTCOMES):

@@ -26,8 +26,8 @@ SenderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$")]
 
 
 class Grant(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    # A dataset's name, in which * stands for any text.
-    datasets: Annotated[str, Meta(pattern=r"^[^\x00-\x20?\[\]\\%]{1,63}$")]
+    # A dataset's name, or one like scenario:NAME. * stands for any text but the colon.
+    datasets: Annotated[str, Meta(pattern=r"^[^\x00-\x20?\[\]\\%]{1,77}$")]
     roles: Annotated[tuple[Role, ...], Meta(min_length=1)]
     may: tuple[Power, ...] = ()
 
@@ -46,8 +46,13 @@ class Caller(Struct, frozen=True, kw_only=True):
         wanted = {*roles, "administer"}
         return [grant.datasets for grant in self.grants if wanted.intersection(grant.roles)]
 
-    def has(self, roles: Collection[Role], dataset: str) -> bool:
-        return any(fnmatchcase(dataset, pattern) for pattern in self.patterns(roles))
+    def recipe_patterns(self, roles: Collection[Role]) -> list[str]:
+        """The same for sources, models, specifications and scenarios."""
+        return ["*:*"] if self.administers_all else [p for p in self.patterns(roles) if ":" in p]
+
+    def has(self, roles: Collection[Role], subject: str) -> bool:
+        patterns = self.recipe_patterns(roles) if ":" in subject else self.patterns(roles)
+        return any(fnmatchcase(subject, pattern) for pattern in patterns)
 
     def has_on(self, roles: Collection[Role], execution: Execution) -> bool:
         is_own = execution.kind == "load" and execution.request.sender == self.name
@@ -71,6 +76,31 @@ class Token(Caller, frozen=True, kw_only=True):
 
     def is_valid(self, now: datetime) -> bool:
         return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
+
+
+class Rights(Struct, frozen=True):
+    """What a sender's saved work may do: only what every valid token of that name may."""
+
+    name: str
+    callers: tuple[Caller, ...]
+
+    def has(self, role: Role, subject: str) -> bool:
+        return bool(self.callers) and all(each.has([role], subject) for each in self.callers)
+
+    def require(self, role: Role, subject: str) -> None:
+        self.require_token()
+        if not self.has(role, subject):
+            raise ForbiddenError(
+                "forbidden",
+                f"It runs as {self.name}, each of whose tokens needs the role {role} on {subject}.",
+            )
+
+    def require_token(self) -> None:
+        if not self.callers:
+            raise ForbiddenError(
+                "author_gone",
+                f"It runs as {self.name}, who has no valid token. Save it again to be its author.",
+            )
 
 
 ADMINISTRATOR = Caller(name="admin", grants=(Grant(datasets="*", roles=("administer",)),))

@@ -45,6 +45,15 @@ def check_replacement(dataset: Dataset, replaced: Execution | None) -> Execution
     return replaced
 
 
+def check_basis(dataset: Dataset, request: Request) -> None:
+    """Rows that a stage adds to one result must not be added to another."""
+    now, needed = dataset.automation.basis, request.basis and request.basis.adds_to
+    if needed and needed != (now and now.execution):
+        raise RefusedError(
+            "basis_changed", "The stage has loaded another result since. Run it again."
+        )
+
+
 def check_rerun(source: Execution) -> Upload:
     if source.kind != "load":
         raise RefusedError("cannot_rerun", f"A job ({source.kind}) has nothing to run again.")
@@ -76,6 +85,8 @@ def rerun_request(source: Execution, changes: Request) -> Request:
         process_id=changes.process_id or first.process_id,
         sender=first.sender,
         label=first.label,
+        source=first.source,
+        stamp=first.stamp,
         rerun_of=source.id,
         rerun_by=changes.sender,
     )
@@ -178,7 +189,9 @@ def _reasons(dataset: Dataset, execution: Execution, found: Conclude) -> Iterato
         replacing = f"It would replace {replaced:,} rows with {rows.good:,}"
         if rows.rejected:
             yield Failure("overwrite_has_rejects", f"{replacing}, and rejects {rows.rejected:,}.")
-        if rows.good < SHORTEST_OVERWRITE * replaced:
+        # What a stage has built, it may replace with whatever its inputs now give.
+        is_own = execution.request.basis and dataset.automation.basis
+        if rows.good < SHORTEST_OVERWRITE * replaced and not is_own:
             yield Failure("overwrite_shrinks", f"{replacing}: over 20% fewer.")
     elif found.replaces and rows.deleted and not rows.good:
         yield Failure("overwrite_shrinks", f"It would replace {rows.deleted:,} rows with none.")

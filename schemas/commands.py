@@ -4,6 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from forebay.schemas.automation.recipes import AnyRecipe
+from forebay.schemas.automation.runs import LatestLoad, Outcome, Plan, Receipt
+from forebay.schemas.automation.schedules import Schedule
 from forebay.schemas.dataset import Adoption, Standing
 from forebay.schemas.definition import Definition, Thresholds
 from forebay.schemas.errors import Failure
@@ -35,6 +38,25 @@ class ExecutionCommand(Command, frozen=True, kw_only=True):
 class Define(Command, frozen=True, kw_only=True, tag="define"):
     id: str
     definition: Definition
+    derived: bool = False
+
+
+class SaveRecipe(Command, frozen=True, kw_only=True, tag="save_recipe"):
+    id: str
+    by: str
+    # None deletes it.
+    recipe: AnyRecipe | None
+    secret: SecretPlace | None = None
+    if_version: int | None = None
+
+
+class SaveSchedule(Command, frozen=True, kw_only=True, tag="save_schedule"):
+    id: str
+    by: str
+    at: datetime
+    name: str
+    # None deletes it.
+    schedule: Schedule | None
 
 
 class SetArchivePassword(Command, frozen=True, kw_only=True, tag="set_archive_password"):
@@ -90,7 +112,16 @@ class StartJob(ExecutionCommand, frozen=True, kw_only=True, tag="start_job"):
 
 
 # These name themselves, so that their sender can wait for the answer.
-Answered = Define | SetArchivePassword | Approve | Terminate | AcceptPart | ResumeUpload
+Answered = (
+    Define
+    | SaveRecipe
+    | SaveSchedule
+    | SetArchivePassword
+    | Approve
+    | Terminate
+    | AcceptPart
+    | ResumeUpload
+)
 Requested = Answered | Execute | CompleteUpload | AbandonUpload | StartJob
 
 
@@ -106,6 +137,19 @@ class Refuse(Command, frozen=True, kw_only=True):
 
 class MarkLate(Command, frozen=True, kw_only=True):
     now: datetime
+
+
+class Tick(ExecutionCommand, frozen=True, kw_only=True):
+    """A schedule may be due. `execution` is the id for its job."""
+
+    name: str
+    now: datetime
+
+
+class Heed(ExecutionCommand, frozen=True, kw_only=True):
+    """A stage's inputs may have loaded."""
+
+    latest: dict[str, LatestLoad]
 
 
 class Revise(ExecutionCommand, frozen=True, kw_only=True):
@@ -187,9 +231,36 @@ class ResumeJob(ExecutionCommand, frozen=True, kw_only=True):
     """Its worker died."""
 
 
+class AdoptPlan(ExecutionCommand, frozen=True, kw_only=True):
+    plan: Plan
+    results_from: int
+
+
+class BeginOperation(ExecutionCommand, frozen=True, kw_only=True):
+    step: int
+
+
+class CommitOperation(ExecutionCommand, frozen=True, kw_only=True):
+    step: int
+    receipt: Receipt
+
+
+class EndOperation(ExecutionCommand, frozen=True, kw_only=True):
+    step: int
+    outcome: Outcome
+    results_until: int = 0
+
+
+class EndRun(ExecutionCommand, frozen=True, kw_only=True):
+    # Why it could not be planned, or could not tidy up.
+    error: Failure | None = None
+
+
 class CompleteJob(ExecutionCommand, frozen=True, kw_only=True):
     rows: Rows = Rows()
     undone: tuple[str, ...] = ()
+    # For a deleted dataset: the table that a new one of its name would get.
+    next_table: str | None = None
 
 
 class CompleteAdoption(ExecutionCommand, frozen=True, kw_only=True):

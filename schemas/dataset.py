@@ -4,6 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from forebay.schemas.automation.recipes import AnyRecipe, DerivedStage
+from forebay.schemas.automation.runs import Basis, LatestLoad
+from forebay.schemas.automation.schedules import Scheduled
 from forebay.schemas.definition import Definition
 from forebay.schemas.execution import Conventions, SecretPlace
 from forebay.schemas.options import ReadOptions
@@ -38,7 +41,37 @@ class Standing(Struct, frozen=True, kw_only=True):
     has_rows: bool = False
 
 
+class Automation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A recipe and its schedules."""
+
+    recipe: AnyRecipe | None = None
+    version: int = 0
+    # Who saved it last. It runs with that sender's rights.
+    author: str | None = None
+    # A source's credentials.
+    secret: SecretPlace | None = None
+    schedules: dict[str, Scheduled] = {}
+    basis: Basis | None = None
+    # Each input's latest load that a run has been set off by or has seen, and a run so set off.
+    heeded: dict[str, str] = {}
+    heeding: str | None = None
+
+    @property
+    def tick_at(self) -> datetime | None:
+        return min(filter(None, (each.next_at for each in self.schedules.values())), default=None)
+
+    @property
+    def awaited(self) -> dict[str, str | None] | None:
+        """A load of one of these inputs, other than the one given, sets off a run."""
+        recipe = self.recipe
+        if not (isinstance(recipe, DerivedStage) and recipe.on_load) or self.heeding:
+            return None
+        return {name: self.heeded.get(name) for name in recipe.reads}
+
+
 class Dataset(Standing, frozen=True, kw_only=True):
+    """The state of one subject of the log. A scenario's, say, has only `automation`."""
+
     name: str
     table: str
     has_table: bool = False
@@ -50,6 +83,8 @@ class Dataset(Standing, frozen=True, kw_only=True):
     # Whether its types came from a file, and whether a person has set any of the definition.
     inferred: bool = False
     declared: bool = False
+    # Whether its fields are those of a query's result, and so follow that.
+    derived: bool = False
     adoption: Adoption | None = None
     # The highest load number given out.
     loads: int = 0
@@ -62,6 +97,10 @@ class Dataset(Standing, frozen=True, kw_only=True):
     last_loaded_at: datetime | None = None
     expecting_since: datetime | None = None
     late: bool = False
+    automation: Automation = Automation()
+    latest: LatestLoad | None = None
+    # Raised whenever rows are taken back, which makes stale what was built on them.
+    revision: int = 0
     # The number of its latest event.
     sequence: int = 0
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from forebay.schemas import admission, commands, events, resuming
+from forebay.schemas.automation import deciding
+from forebay.schemas.automation.runs import Stopping
 from forebay.schemas.dataset import Adoption, Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import Failure, LoadError
 from forebay.schemas.events import Event
-from forebay.schemas.execution import Approval, Execution, Step
+from forebay.schemas.execution import Approval, Execution, Rows, Step
 from forebay.schemas.names import LOAD_COLUMN
 from forebay.schemas.redefining import adapted, objection, table_of
 
@@ -33,6 +35,14 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
             return [_define(dataset, command)]
         case commands.SetArchivePassword():
             return [events.ArchivePasswordSet(command=command.id, secret=command.secret)]
+        case commands.SaveRecipe():
+            return [deciding.save_recipe(dataset, command)]
+        case commands.SaveSchedule():
+            return [deciding.save_schedule(dataset, command)]
+        case commands.Tick():
+            return deciding.tick(dataset, command)
+        case commands.Heed():
+            return deciding.heed(dataset, command)
         case commands.Refuse():
             return [events.CommandDeclined(command=command.id, error=command.error)]
         case commands.Execute() if execution is None:
@@ -58,6 +68,8 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
             return []
         case _ if execution.status != "running":
             return _revisit(dataset, execution, command)
+        case _ if execution.kind == "run":
+            return _advance_run(execution, command)
         case _ if execution.job:
             return _advance_job(dataset, execution, command)
         case _:
@@ -66,14 +78,14 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
 
 def _define(dataset: Dataset, command: commands.Define) -> Event:
     new = adapted(dataset, command.definition)
-    if new == dataset.definition:
+    if (new, command.derived) == (dataset.definition, dataset.derived):
         return events.CommandDeclined(command=command.id)
     if error := objection(dataset, new):
         return events.CommandDeclined(command=command.id, error=error)
     # Types that were inferred stay so when only the rest of the definition is edited.
     columns = dataset.definition.schema.columns if dataset.definition else None
     inferred = dataset.inferred and dataset.has_rows and new.schema.columns == columns
-    return _defined(dataset, new, inferred=inferred, command=command.id)
+    return _defined(dataset, new, inferred=inferred, derived=command.derived, command=command.id)
 
 
 def _defined(
@@ -81,6 +93,7 @@ def _defined(
     definition: Definition,
     *,
     inferred: bool,
+    derived: bool = False,
     command: str | None = None,
     execution: str | None = None,
     adoption: Adoption | None = None,
@@ -90,6 +103,7 @@ def _defined(
         version=dataset.version + 1,
         definition=definition,
         inferred=inferred,
+        derived=derived,
         adoption=adoption,
         command=command,
         execution=execution,
@@ -130,6 +144,8 @@ def _approve(dataset: Dataset, execution: Execution, command: commands.Approve) 
 
 
 def _terminate(execution: Execution, command: commands.Terminate) -> Event:
+    if execution.status == "running" and execution.kind == "run":
+        return deciding.stop(execution, command)
     if execution.status in ("running", "waiting"):
         return events.ExecutionTerminated(execution=execution.id, command=command.id, by=command.by)
     error = Failure("already_ended", f"The execution has ended: it is {execution.status}.")
@@ -150,7 +166,13 @@ def _advance(dataset: Dataset, execution: Execution, command: commands.Command) 
         case commands.Revise():
             inferred = dataset.definition is None or dataset.inferred
             return [
-                _defined(dataset, command.definition, inferred=inferred, execution=execution.id)
+                _defined(
+                    dataset,
+                    command.definition,
+                    inferred=inferred,
+                    derived=dataset.derived,
+                    execution=execution.id,
+                )
             ]
         case commands.Conclude():
             return _conclude(dataset, execution, command)
@@ -178,7 +200,7 @@ def _revisit(dataset: Dataset, execution: Execution, command: commands.Command) 
             ]
         case commands.MarkDeleted(scope=scope, by=by):
             return [events.ExecutionDeleted(execution=execution.id, scope=scope, by=by)]
-        case commands.BeginErasure() if execution.upload and not execution.erasure:
+        case commands.BeginErasure() if execution.may_hold_data and not execution.erasure:
             return [events.ErasureStarted(execution=execution.id)]
         case commands.FinishErasure() if execution.erasure == "pending":
             return [events.ErasureCompleted(execution=execution.id)]
@@ -199,10 +221,15 @@ def _advance_job(dataset: Dataset, job: Execution, command: commands.Command) ->
         case commands.ResumeJob():
             return [events.JobResumed(execution=job.id)]
         case commands.CompleteJob(rows=rows) if job.kind == "drop" and not job.request.dry_run:
-            table = dataset.table
-            return [
-                events.TableDropped(execution=job.id, table=table, load_number=number, rows=rows)
-            ]
+            table, anew = dataset.table, command.next_table
+            dropped = events.TableDropped(
+                execution=job.id, table=table, load_number=number, rows=rows
+            )
+            return (
+                [dropped, events.DatasetDeleted(execution=job.id, next_table=anew)]
+                if anew
+                else [dropped]
+            )
         case commands.CompleteJob(rows=rows, undone=undone):
             return [events.JobCompleted(execution=job.id, rows=rows, undone=undone)]
         case commands.CompleteAdoption():
@@ -211,6 +238,44 @@ def _advance_job(dataset: Dataset, job: Execution, command: commands.Command) ->
             return [events.JobFailed(execution=job.id, error=error, rows=rows)]
         case _:
             return []
+
+
+def _advance_run(run: Execution, command: commands.Command) -> list[Event]:
+    """One that is stopping may say what has happened, but begins nothing."""
+    match command:
+        case commands.ResumeJob() if run.crashes + 1 >= MAX_CRASHES and not run.stopping:
+            return [events.JobStopping(execution=run.id, stopping=Stopping())]
+        case commands.ResumeJob():
+            return [events.JobResumed(execution=run.id)]
+        case commands.AdoptPlan(plan=plan, results_from=offset):
+            return [events.JobPlanned(execution=run.id, plan=plan, results_from=offset)]
+        case commands.BeginOperation(step=step) if not run.stopping:
+            return [events.OperationStarted(execution=run.id, step=step)]
+        case commands.CommitOperation(step=step, receipt=receipt) if not run.stopping:
+            return [events.OperationCommitting(execution=run.id, step=step, receipt=receipt)]
+        case commands.EndOperation(step=step, outcome=outcome, results_until=until):
+            return [
+                events.OperationEnded(
+                    execution=run.id, step=step, outcome=outcome, results_until=until
+                )
+            ]
+        case commands.EndRun():
+            return [_end_run(run, command.error)]
+        case _:
+            return []
+
+
+def _end_run(run: Execution, error: Failure | None) -> Event:
+    if error is None and (stopping := run.stopping):
+        if stopping.request and stopping.by:
+            return events.ExecutionTerminated(
+                execution=run.id, command=stopping.request, by=stopping.by
+            )
+        error = _GIVEN_UP
+    steps = run.plan.steps if run.plan else ()
+    if error := error or next(filter(None, (step.outcome.error for step in steps)), None):
+        return events.JobFailed(execution=run.id, error=error)
+    return events.JobCompleted(execution=run.id, rows=Rows(), undone=())
 
 
 def _adopted(

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 # An event's message in place of one that may quote the file. The validations topic has that.
 SEE_HISTORY = "The execution's history has the details, which may quote the file."
+ERASED = "The details were erased with the data."
 
 
 class Failure(Struct, frozen=True):

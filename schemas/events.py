@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from forebay.schemas.automation.recipes import AnyRecipe
+from forebay.schemas.automation.runs import Outcome, Plan, Receipt, Stopping
+from forebay.schemas.automation.schedules import Scheduled
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import Adoption, Standing
 from forebay.schemas.definition import Definition, Mode
@@ -39,6 +42,7 @@ class DatasetDefined(Event, frozen=True, kw_only=True):
     version: int
     definition: Definition
     inferred: bool
+    derived: bool = False
     adoption: Adoption | None = None
     # What caused it: a request to define, or a file.
     command: str | None = None
@@ -59,6 +63,54 @@ class DatasetLate(Event, frozen=True, kw_only=True):
     type = "forebay.dataset.late"
     due_at: datetime
     last_loaded_at: datetime | None
+
+
+class RecipeSaved(Event, frozen=True, kw_only=True):
+    """A stage, scenario, source, specification or model has a new version."""
+
+    type = "forebay.recipe.saved"
+    command: str
+    by: str
+    version: int
+    recipe: AnyRecipe
+    secret: SecretPlace | None = None
+
+
+class RecipeDeleted(Event, frozen=True, kw_only=True):
+    """A stage, scenario, source, specification or model is gone, with its schedules."""
+
+    type = "forebay.recipe.deleted"
+    command: str
+    by: str
+
+
+class ScheduleSaved(Event, frozen=True, kw_only=True):
+    """A schedule was made, changed, or switched on or off."""
+
+    type = "forebay.schedule.saved"
+    command: str
+    name: str
+    scheduled: Scheduled
+
+
+class ScheduleDeleted(Event, frozen=True, kw_only=True):
+    """A schedule is gone."""
+
+    type = "forebay.schedule.deleted"
+    command: str
+    by: str
+    name: str
+
+
+class ScheduleTicked(Event, frozen=True, kw_only=True):
+    """A schedule fell due. It started a job, or skipped the tick."""
+
+    type = "forebay.schedule.ticked"
+    name: str
+    due_at: datetime
+    next_at: datetime | None
+    job: str | None
+    skipped: Literal["overlap", "missed"] | None
 
 
 class CommandDeclined(Event, frozen=True, kw_only=True):
@@ -204,6 +256,13 @@ class TableDropped(ExecutionEvent, frozen=True, kw_only=True):
     rows: Rows
 
 
+class DatasetDeleted(ExecutionEvent, frozen=True, kw_only=True):
+    """A dataset's definition and stage are gone. Its history stays."""
+
+    type = "forebay.dataset.deleted"
+    next_table: str
+
+
 class ExecutionDeleted(ExecutionEvent, frozen=True, kw_only=True):
     """Someone deleted an execution, at a scope."""
 
@@ -238,6 +297,46 @@ class JobResumed(ExecutionEvent, frozen=True, kw_only=True):
     type = "forebay.job.resumed"
 
 
+class JobPlanned(ExecutionEvent, frozen=True, kw_only=True):
+    """The run of a stage or a scenario has its steps."""
+
+    type = "forebay.job.planned"
+    plan: Plan
+    results_from: int
+
+
+class JobStopping(ExecutionEvent, frozen=True, kw_only=True):
+    """A run begins nothing more, and will end once it has tidied up."""
+
+    type = "forebay.job.stopping"
+    stopping: Stopping
+
+
+class OperationStarted(ExecutionEvent, frozen=True, kw_only=True):
+    """A step of a run has begun, or has begun again."""
+
+    type = "forebay.operation.started"
+    step: int
+
+
+class OperationCommitting(ExecutionEvent, frozen=True, kw_only=True):
+    """A step is about to take effect outside the datasets."""
+
+    type = "forebay.operation.committing"
+    step: int
+    receipt: Receipt
+
+
+class OperationEnded(ExecutionEvent, frozen=True, kw_only=True):
+    """A step of a run has completed or failed."""
+
+    type = "forebay.operation.ended"
+    step: int
+    outcome: Outcome
+    # What may quote data lies below this offset of the validations topic.
+    results_until: int = 0
+
+
 class JobCompleted(ExecutionEvent, frozen=True, kw_only=True):
     """A job, or its dry run, has ended well."""
 
@@ -247,7 +346,7 @@ class JobCompleted(ExecutionEvent, frozen=True, kw_only=True):
 
 
 class JobFailed(ExecutionEvent, frozen=True, kw_only=True):
-    """A job was refused or failed, and changed nothing."""
+    """A job was refused or failed. It changed nothing, unless it is a run."""
 
     type = "forebay.job.failed"
     error: Failure

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from forebay.schemas import events
+from forebay.schemas.automation.evolving import evolve_automation, evolve_lineage, evolve_run
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import Failure
@@ -33,8 +34,12 @@ def evolve(
         execution = start_job(dataset, event, fact.time)
     elif execution is not None:
         execution = _with_action(_evolve_execution(dataset, execution, fact), fact)
+        if execution.kind == "run":
+            execution = evolve_run(execution, fact)
     dataset = _evolve_freshness(replace(dataset, sequence=fact.sequence), fact)
-    return _evolve_dataset(dataset, execution, event), execution
+    dataset = evolve_lineage(_evolve_dataset(dataset, execution, event), execution, event)
+    automation = evolve_automation(dataset.automation, execution, event)
+    return replace(dataset, automation=automation), execution
 
 
 def _evolve_freshness(dataset: Dataset, fact: Fact) -> Dataset:
@@ -62,6 +67,7 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
                 definition=event.definition,
                 version=event.version,
                 inferred=event.inferred,
+                derived=event.derived,
                 declared=dataset.declared or bool(event.command or event.adoption),
                 adoption=event.adoption or dataset.adoption,
                 has_table=dataset.has_table or dataset.definition is None,
@@ -91,6 +97,12 @@ def _evolve_dataset(dataset: Dataset, execution: Execution | None, event: Event)
             return replace(
                 emptied, column_order=order, loads=number, base_load=number, drop_load=number
             )
+        case events.DatasetDeleted():
+            counts = ("version", "loads", "base_load", "drop_load", "revision", "sequence")
+            kept: dict[str, Any] = {
+                name: getattr(dataset, name) for name in (*counts, "automation")
+            }
+            return Dataset(name=dataset.name, table=event.next_table, **kept)
         case _:
             return dataset
 
@@ -143,6 +155,8 @@ def start_job(dataset: Dataset, event: events.JobStarted, time: datetime) -> Exe
         started_at=time,
         request=event.request,
         job=event.job,
+        upload=event.job.upload,
+        steps=Steps("uploaded") if event.job.upload else Steps(),
         actions=(Action("asked", event.request.sender, time),),
     )
 
@@ -168,7 +182,7 @@ def _evolve_execution(dataset: Dataset, execution: Execution, fact: Fact) -> Exe
 
     match event := fact.event:
         case events.DatasetDefined():
-            return replace(execution, created_dataset=event.version == 1)
+            return replace(execution, created_dataset=dataset.definition is None)
         case events.UploadCompleted() if execution.upload:
             upload = replace(execution.upload, content=event.content)
             if execution.status == "running":

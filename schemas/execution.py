@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from forebay.schemas.automation.runs import Basis, Order, Plan, Stopping
 from forebay.schemas.definition import Mode, Thresholds
 from forebay.schemas.errors import Failure
 from forebay.schemas.options import DateOrder, DecimalMark, ReadOptions
@@ -24,7 +25,7 @@ Status = Literal[
 ]
 Step = Literal["acquisition", "validation", "load"]
 # All but a load are jobs.
-Kind = Literal["load", "adopt", "drop", "rebuild", "rollback", "delete", "verify", "expire"]
+Kind = Literal["load", "adopt", "drop", "rebuild", "rollback", "delete", "verify", "expire", "run"]
 Scope = Literal["log", "rows", "everything"]
 
 
@@ -98,22 +99,13 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # A rerun keeps its file's sender, whose habits settle how it is read.
     rerun_of: str | None = None
     rerun_by: str | None = None
-
-
-class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    kind: Kind
-    # The execution to roll back or delete, or the adoption whose rows to put back.
-    target: str | None = None
-    # Roll back all that came after the target instead.
-    to: bool = False
-    scope: Scope | None = None
-    # The highest load number that the asker has seen. A higher one refuses the job.
-    if_loads: int | None = None
-    # The table to adopt.
-    table: str | None = None
-    # Uploads expire if they ended before these times: whole ones, and those that broke off.
-    complete_before: datetime | None = None
-    unfinished_before: datetime | None = None
+    # The runs that it is part of, from the outermost in.
+    jobs: tuple[str, ...] = ()
+    # The source that the file was pulled from, and its size and time there.
+    source: str | None = None
+    stamp: str | None = None
+    # For a stage's result.
+    basis: Basis | None = None
 
 
 class Action(Struct, frozen=True):
@@ -153,6 +145,27 @@ class Upload(Struct, frozen=True):
     offset: int
     content: Content | None = None
     resumable: Resumable | None = None
+
+
+class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Kind
+    # The execution to roll back or delete, or the adoption whose rows to put back.
+    target: str | None = None
+    # Roll back all that came after the target instead.
+    to: bool = False
+    scope: Scope | None = None
+    # The highest load number that the asker has seen. A higher one refuses the job.
+    if_loads: int | None = None
+    # The table to adopt.
+    table: str | None = None
+    # Uploads expire if they ended before these times: whole ones, and those that broke off.
+    complete_before: datetime | None = None
+    unfinished_before: datetime | None = None
+    # For a drop that deletes the dataset too.
+    forget: bool = False
+    # For a run, with the records of its input tables.
+    order: Order | None = None
+    upload: Upload | None = None
 
 
 class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -254,6 +267,8 @@ class Execution(Struct, frozen=True, kw_only=True):
     definition_version: int | None = None
     request: Request
     job: Job | None = None
+    plan: Plan | None = None
+    stopping: Stopping | None = None
     upload: Upload | None = None
     reading: Reading | None = None
     archive_password: SecretPlace | None = None
@@ -270,6 +285,11 @@ class Execution(Struct, frozen=True, kw_only=True):
     @property
     def content(self) -> Content | None:
         return self.upload.content if self.upload else None
+
+    @property
+    def may_hold_data(self) -> bool:
+        """A run's messages may quote rows, whether or not it was passed any."""
+        return self.upload is not None or self.kind == "run"
 
     @property
     def is_live(self) -> bool:

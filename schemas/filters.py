@@ -20,6 +20,7 @@ class HistoryFilter(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     filename: Annotated[_Text, Meta(description="The file's name, with * and ?.")] | None = None
     sender: Annotated[_Text, Meta(description="Only this sender's.")] | None = None
     process_id: Annotated[_Text, Meta(description="Only those with this process id.")] | None = None
+    source: Annotated[_Text, Meta(description="Only files pulled from this source.")] | None = None
     hidden: Annotated[bool, Meta(description="Those that were deleted from the history.")] = False
 
     def __post_init__(self) -> None:

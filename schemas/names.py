@@ -1,5 +1,6 @@
 """Names of datasets and columns, and how a file's headers become them."""
 
+import hashlib
 import re
 import secrets
 import unicodedata
@@ -22,11 +23,17 @@ def new_id() -> str:
     return "".join(secrets.choice(_ID_ALPHABET) for _ in range(14))
 
 
-def check_dataset_name(name: str) -> str:
+def derived_id(*parts: object) -> str:
+    """The same for the same parts, so that a repeated request is recognised."""
+    digest = hashlib.sha256(repr(parts).encode()).digest()
+    return "".join(_ID_ALPHABET[byte % len(_ID_ALPHABET)] for byte in digest[:14])
+
+
+def check_dataset_name(name: str, of: str = "dataset") -> str:
     if not _DATASET.fullmatch(name) or len(name.encode()) > MAX_NAME_BYTES:
         raise UsageError(
-            "invalid_dataset_name",
-            f"A dataset's name is up to {MAX_NAME_BYTES} bytes of letters, digits, '_', '.' and "
+            f"invalid_{of}_name",
+            f"A {of}'s name is up to {MAX_NAME_BYTES} bytes of letters, digits, '_', '.' and "
             "'-', and starts with a letter, a digit or '_'.",
         )
     return name

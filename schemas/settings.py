@@ -67,8 +67,12 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # Archives
     archive_password: str | None = None
-    # Encrypts the passwords that are set for single datasets.
+    # Encrypts the passwords that are set for single datasets, and sources' credentials.
     secret_key: str | None = None
+
+    # Stages and scenarios
+    landing_dir: str | None = None
+    sql_seconds: Seconds = 600
 
     # Thresholds, unless a dataset or a request has its own
     warn_percent: Annotated[float, Meta(ge=0, le=100)] = 1

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from forebay.schemas.automation.views import JobView
 from forebay.schemas.errors import Failure
 from forebay.schemas.execution import Execution
 
@@ -30,6 +31,9 @@ class Overview(Struct, frozen=True, kw_only=True):
     # In the last seven days, unless the file has loaded since.
     failed: list[Execution]
     late: list[Late]
+    # The stages and scenarios whose latest job has an error, and the stages that are stale.
+    failed_jobs: list[JobView]
+    stale: list[str]
     # The datasets that a replay could not bring up to date, and why.
     behind_log: dict[str, Failure]
     # Only for those who may read every dataset.

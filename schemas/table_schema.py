@@ -145,12 +145,7 @@ class Field(_Part, frozen=True, kw_only=True):
         if self.timezone is not None:
             if self.zoned is False:
                 raise ValueError(f"{self.name!r}: a datetime with a `timezone` is zoned")
-            try:
-                ZoneInfo(self.timezone)
-            except (KeyError, ValueError, OSError):
-                raise ValueError(
-                    f"{self.name!r}: {self.timezone!r} is not an IANA time zone"
-                ) from None
+            check_zone(self.timezone, f"{self.name!r}: ")
 
     def _check_format(self) -> None:
         allowed = ("default", *(STRING_FORMATS if self.type == "string" else ()))
@@ -176,6 +171,13 @@ def _unsupported(part: type[_Part], kind: str) -> list[tuple[str, str]]:
     """Each property's name here, and in a document."""
     names = zip(part.__struct_fields__, part.__struct_encode_fields__, strict=True)
     return [pair for pair in names if kind not in _APPLIES_TO.get(pair[0], (kind,))]
+
+
+def check_zone(name: str, place: str = "") -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{place}{name!r} is not an IANA time zone") from None
 
 
 def check_identifier(name: str, what: str, advice: str = "") -> None:

@@ -52,7 +52,7 @@ def check_job(dataset: Dataset, job: Job) -> None:
         )
     if job.kind == "adopt" and not job.target and dataset.definition is not None:
         raise RefusedError("dataset_exists", f"{dataset.name} exists. Adopt under another name.")
-    if job.kind == "drop" and not dataset.has_table:
+    if job.kind == "drop" and not (dataset.definition if job.forget else dataset.has_table):
         raise RefusedError("no_table", f"{dataset.name} has no table.")
 
 
@@ -63,10 +63,19 @@ def check_target(job: Job, target: Execution) -> None:
         raise RefusedError(
             "not_ended", f"{target.title} is {target.status}. Let it end, or terminate it first."
         )
-    if job.kind == "delete" and job.scope != "log" and target.upload is None:
+    if job.kind == "delete" and job.scope != "log" and not target.may_hold_data:
         raise RefusedError(
             "not_a_load", "A job has no rows and no bytes. Delete it by scope `log`."
         )
+
+
+def check_removable(removed: Iterable[Execution]) -> None:
+    for each in removed:
+        if each.job and each.job.forget:
+            raise RefusedError(
+                "dataset_deleted",
+                f"{each.id} deleted the dataset, which cannot be undone. Rerun its files instead.",
+            )
 
 
 def check_unused(others: Iterable[Execution]) -> None:

@@ -79,6 +79,8 @@ class Refused(NamedTuple):
 
 
 class BatchResult(Struct, frozen=True, kw_only=True):
+    """In a run, `attempt` counts its steps from 1, and `batch` the tries of one."""
+
     dataset: str
     execution: str
     attempt: int
@@ -95,6 +97,8 @@ class BatchResult(Struct, frozen=True, kw_only=True):
     fields: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    # For an operation that was run by itself: the first rows of its result.
+    sample: list[dict[str, str | None]] | None = None
 
 
 decode_result = msgspec.json.Decoder(BatchResult).decode

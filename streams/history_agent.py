@@ -7,7 +7,13 @@ from contextlib import suppress
 from forebay.projections.database import Database
 from forebay.projections.fencing import FencedError
 from forebay.projections.projector import Position, Projector
-from forebay.schemas.events import ExecutionFailed, Fact, ValidationCompleted, decode_fact
+from forebay.schemas.events import (
+    ExecutionFailed,
+    Fact,
+    OperationEnded,
+    ValidationCompleted,
+    decode_fact,
+)
 from forebay.schemas.validations import BatchResult, decode_result
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import Record, ResultKey, decoded
@@ -123,4 +129,4 @@ def _validations_needed(fact: Fact) -> int:
     event = fact.event
     if isinstance(event, ValidationCompleted | ExecutionFailed) and event.findings:
         return event.findings.offset + 1
-    return 0
+    return event.results_until if isinstance(event, OperationEnded) else 0

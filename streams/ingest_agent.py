@@ -13,8 +13,9 @@ from forebay.streams.log.topics import check_position
 from forebay.streams.owning.chunks import LiveChunks
 from forebay.streams.owning.eraser import Eraser
 from forebay.streams.owning.partition_owner import PartitionOwner
-from forebay.streams.owning.resources import Resources
+from forebay.streams.owning.triggers import watch_triggers
 from forebay.streams.refolding.replay import partitions_behind
+from forebay.streams.running.work import Engine
 from forebay.streams.tasks import Tasks
 
 _FRESHNESS_SECONDS = 1
@@ -22,8 +23,9 @@ _DRAIN_POLL_SECONDS = 0.05
 
 
 class IngestAgent:
-    def __init__(self, resources: Resources, tasks: Tasks) -> None:
-        self._resources = resources
+    def __init__(self, engine: Engine, tasks: Tasks) -> None:
+        self._engine = engine
+        self._resources = resources = engine.resources
         self._log = log = resources.log.topics
         self.topics: Sequence[str] = (log.commands, log.chunks)
         self._tasks = tasks.part()
@@ -38,7 +40,7 @@ class IngestAgent:
             for number in partitions
         }
         owners = {
-            number: PartitionOwner(resources, number, claim, self._live, self._tasks)
+            number: PartitionOwner(self._engine, number, claim, self._live, self._tasks)
             for number, claim in claims.items()
         }
         async with LogReader(log) as reader:
@@ -62,6 +64,7 @@ class IngestAgent:
         ledgers = {number: owner.ledger for number, owner in owners.items()}
         self._tasks.spawn(Eraser(resources, ledgers).run())
         self._tasks.spawn(self._watch_freshness())
+        self._tasks.spawn(watch_triggers(self._engine.catalog, log, owners))
 
     async def _watch_freshness(self) -> None:
         while True:

@@ -10,23 +10,28 @@ from contextlib import AsyncExitStack, suppress
 import structlog
 
 from forebay.projections.database import Database
+from forebay.projections.history import History
+from forebay.projections.sandbox.logins import Logins
 from forebay.schemas.errors import UnavailableError
 from forebay.schemas.names import new_id
 from forebay.schemas.settings import Settings
 from forebay.streams.faust_app import Agent, run_agent
 from forebay.streams.history_agent import HistoryAgent
 from forebay.streams.ingest_agent import IngestAgent
+from forebay.streams.log.tokens import Tokens
 from forebay.streams.log.topics import Topics
 from forebay.streams.log.writer import LogWriter
 from forebay.streams.owning.resources import AT_ONCE, THREADS, Resources
 from forebay.streams.refolding.replay import Replay
+from forebay.streams.running.work import SQL_AT_ONCE, Engine
 from forebay.streams.tasks import Tasks
 
 _RETRY_SECONDS = 1
 # For the last events to reach the history, where their senders wait.
 _PROJECTING_SECONDS = 0.2
-# Beside one for each running execution: for decisions, the relays and the history.
-_SPARE_CONNECTIONS = 8
+# Beside one for each running execution: for decisions, the relays and the history, and for
+# the snapshots that stages read.
+_SPARE_CONNECTIONS = 8 + SQL_AT_ONCE
 
 
 async def run_worker(settings: Settings) -> None:
@@ -51,8 +56,12 @@ async def _serve(settings: Settings, threads: Executor, process_id: str) -> None
         await Replay(database, topics, threads, process_id).run()
         stack.push_async_callback(tasks.stop)
         resources = Resources(settings, database, log, threads, process_id)
+        engine = Engine(resources, History(database), Tokens(log), Logins(database))
+        await engine.tokens.catch_up()
+        tasks.spawn(engine.tokens.follow())
+        tasks.spawn(engine.history.listen())
         # Two apps, so that a flood of rejects to record never delays a chunk or a command.
-        ingest = IngestAgent(resources, tasks)
+        ingest = IngestAgent(engine, tasks)
         agents: dict[str, Agent] = {
             f"{settings.consumer_group}-history": HistoryAgent(database, topics, tasks),
             settings.consumer_group: ingest,

@@ -22,6 +22,8 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 output_option = click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
 )
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what it would change.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

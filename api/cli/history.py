@@ -17,6 +17,7 @@ from forebay.api.cli.common import (
     print_json_list,
     save,
 )
+from forebay.api.cli.runs import show_job
 from forebay.schemas.filters import HistoryFilter
 from forebay.schemas.names import printable
 from forebay.schemas.validations import Cause, Reject, RejectFilter
@@ -63,6 +64,9 @@ def show(connect: Connect, execution: str, as_json: bool) -> None:
     """Show one execution."""
     with connect() as client:
         found = client.execution(execution)
+        if found.kind == "run" and not as_json:
+            show_job(client.jobs.get(execution), as_json)
+            return
     if as_json:
         print_json(found)
     else:

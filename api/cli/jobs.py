@@ -13,29 +13,30 @@ from forebay.api.cli.common import (
     EXIT_FAILED,
     Connect,
     dataset_names,
+    dry_run_option,
     json_option,
     print_json,
     print_json_list,
+    yes_option,
 )
+from forebay.api.cli.runs import see_through
 from forebay.api.client.client import Client
 from forebay.api.client.transport import NotLoadedError
 from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.names import printable, unqualify
 
 _LISTED = 10
-_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 _force_option = click.option(
     "--force", is_flag=True, help="Discard changes that were made outside Forebay."
 )
-_dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what it would change.")
 
 
 @click.command()
 @click.argument("execution", required=False)
 @click.option("--to", metavar="EXECUTION", help="Roll back every load after this one instead.")
 @_force_option
-@_dry_run_option
-@_yes_option
+@dry_run_option
+@yes_option
 @json_option
 @click.pass_obj
 def rollback(connect: Connect, /, execution: str | None, to: str | None, **options: Any) -> None:
@@ -44,8 +45,13 @@ def rollback(connect: Connect, /, execution: str | None, to: str | None, **optio
         raise click.UsageError("Name one execution, or give --to.")
     with connect() as client:
         start = partial(client.rollback_to, to) if to else partial(client.rollback, execution or "")
-        dataset = client.execution(to or execution or "").dataset
-        _carry_out(client, start, "Roll back?", watching=dataset if to else None, **options)
+        target = client.execution(to or execution or "")
+        if target.kind == "run" and not to:
+            _undo_run(client, target, **options)
+        else:
+            _carry_out(
+                client, start, "Roll back?", watching=target.dataset if to else None, **options
+            )
 
 
 @click.command()
@@ -57,8 +63,8 @@ def rollback(connect: Connect, /, execution: str | None, to: str | None, **optio
     help="log hides it, rows takes its rows out, everything does both and erases its bytes.",
 )
 @_force_option
-@_dry_run_option
-@_yes_option
+@dry_run_option
+@yes_option
 @json_option
 @click.pass_obj
 def delete(connect: Connect, /, execution: str, scope: Scope, **options: Any) -> None:
@@ -72,15 +78,16 @@ def delete(connect: Connect, /, execution: str, scope: Scope, **options: Any) ->
 
 @click.command()
 @click.argument("dataset", shell_complete=dataset_names)
-@_dry_run_option
-@_yes_option
+@click.option("--delete", "forget", is_flag=True, help="Delete its definition and any stage too.")
+@dry_run_option
+@yes_option
 @json_option
 @click.pass_obj
-def drop(connect: Connect, /, dataset: str, **options: Any) -> None:
+def drop(connect: Connect, /, dataset: str, forget: bool, **options: Any) -> None:
     """Drop a dataset's table. The next load makes it again."""
     with connect() as client:
-        start = partial(client.drop_table, dataset)
-        question = "Drop it, with its indexes and grants?"
+        start = partial(client.delete_dataset if forget else client.drop_table, dataset)
+        question = "Delete it for good?" if forget else "Drop it, with its indexes and grants?"
         _carry_out(client, start, question, needs_consent=True, watching=dataset, **options)
 
 
@@ -138,6 +145,24 @@ def adopt(
         _conclude(client, job, as_json)
 
 
+def _undo_run(
+    client: Client, run: Execution, *, dry_run: bool, force: bool, yes: bool, as_json: bool
+) -> None:
+    if dry_run or (not yes and sys.stdin.isatty()):
+        for each in client.history(process_id=run.request.process_id or run.id):
+            if each.is_live and run.id in each.request.jobs:
+                line = f"Would roll back load {each.number} of {each.dataset}: {each.title}"
+                click.echo(printable(line), err=not dry_run)
+        if dry_run:
+            return
+        click.confirm("Roll back?", abort=True, err=True)
+    see_through(
+        client,
+        client.jobs.get(client.rollback(run.id, force=force, check=False).id),
+        as_json=as_json,
+    )
+
+
 def _carry_out(
     client: Client,
     start: Callable[..., Execution],
@@ -179,7 +204,8 @@ def _show(client: Client, job: Execution, *, err: bool = False) -> None:
     ]
     lines += [f"… and {len(job.undone) - _LISTED:,} more"] * (len(job.undone) > _LISTED)
     if job.kind == "drop":
-        lines.append(f"{'Would drop' if would else 'Dropped'} the table.")
+        also = ", the definition and any stage" * bool(job.job and job.job.forget)
+        lines.append(f"{'Would drop' if would else 'Dropped'} the table{also}.")
     if job.kind == "adopt":
         lines.append(
             f"Adopted as the dataset {job.dataset}, with {report.counted(job.rows.good)} as load 1."

@@ -19,6 +19,7 @@ from forebay.api.cli.common import (
 )
 from forebay.api.cli.progress import shown
 from forebay.api.cli.report import reject_lines, summary
+from forebay.api.cli.runs import see_through
 from forebay.api.client.client import Client
 from forebay.api.contract import LoadQuery, RerunQuery, RunQuery
 from forebay.schemas.definition import Thresholds
@@ -100,7 +101,10 @@ def rerun(connect: Connect, /, execution: str, as_json: bool, **query: Any) -> N
     """Load a stored file again, by the current definition. A live load gives way to it."""
     with connect() as client:
         again = client.rerun(execution, check=False, **query)
-        _report(client, again, as_json)
+        if again.kind == "run":
+            see_through(client, client.jobs.get(again.id), as_json=as_json)
+        else:
+            _report(client, again, as_json)
     _exit({again.status})
 
 
@@ -127,6 +131,8 @@ def terminate(connect: Connect, execution: str, as_json: bool) -> None:
         terminated = client.terminate(execution)
     if as_json:
         print_json(terminated)
+    elif terminated.kind == "run":
+        click.echo(f"Job {terminated.id}   {terminated.status}")
     else:
         click.echo(summary(terminated))
 

@@ -51,6 +51,14 @@ def _concerns(overview: Overview) -> list[tuple[str, str, str]]:
     concerns += [
         ("late", e.dataset, f"A file was due {report.local_time(e.due_at)}.") for e in overview.late
     ]
+    concerns += [
+        ("failed", j.name, f"job {j.id}: {j.error.message}")
+        for j in overview.failed_jobs
+        if j.error
+    ]
+    concerns += [
+        ("stale", name, "Rows that it was built on are gone. Run it.") for name in overview.stale
+    ]
     concerns += [("behind", name, error.message) for name, error in overview.behind_log.items()]
     if health := overview.health:
         troubles = {

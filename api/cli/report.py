@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
+from forebay.schemas.automation.views import JobView, OperationView
 from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.names import printable, unqualify
 from forebay.schemas.options import ReadOptions
@@ -22,10 +23,10 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def duration(execution: Execution) -> str:
-    if execution.finished_at is None:
+def duration(work: Execution | JobView | OperationView) -> str:
+    if work.started_at is None or work.finished_at is None:
         return ""
-    return f"{(execution.finished_at - execution.started_at).total_seconds():.1f} s"
+    return f"{(work.finished_at - work.started_at).total_seconds():.1f} s"
 
 
 def summary(execution: Execution) -> str:
@@ -110,6 +111,8 @@ def details(execution: Execution) -> Iterator[str]:
         "Rerun of": execution.request.rerun_of,
         "Undid": ", ".join(execution.undone),
         "Process": execution.request.process_id,
+        "Source": execution.request.source,
+        "Part of job": execution.request.jobs[-1] if execution.request.jobs else None,
         "Erasure": execution.erasure,
         "Duplicate of": execution.duplicate_of,
         "Replaced by": execution.replaced_by,

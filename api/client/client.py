@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from time import sleep
-from typing import Any, Self, TypeVar, Unpack
+from pathlib import Path
+from typing import Any, Self, Unpack
 
 import msgspec
 
+from forebay.api.client.automation import Jobs, Recipes, Scenarios, Schedules, Stages
 from forebay.api.client.listening import listen
 from forebay.api.client.options import HistoryOptions, JobOptions, LoadOptions, RunOptions
 from forebay.api.client.sending import Progress, Sending
@@ -20,6 +21,7 @@ from forebay.api.client.transport import (
 )
 from forebay.api.contract import DatasetView, Done, NewToken, TokenRequest
 from forebay.schemas.access import Grant, Token
+from forebay.schemas.automation.recipes import Family
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.execution import Execution, Scope
 from forebay.schemas.insight import Analysis, Preview
@@ -27,8 +29,6 @@ from forebay.schemas.names import check_dataset_name, dataset_name_of
 from forebay.schemas.pages import Page
 from forebay.schemas.status import Overview
 from forebay.schemas.validations import Cause, Reject
-
-T = TypeVar("T")
 
 RETRY_SECONDS = 120
 _WAIT_SECONDS, _PROGRESS_SECONDS = 10, 0.25
@@ -50,7 +50,15 @@ class Client:
     ) -> None:
         self._transport = Transport(url, token, ca_file, retry_seconds)
         self._call = self._transport.call
+        self._items = self._transport.items
         self.url = self._transport.url
+        self.sources = Recipes(self._transport, "source")
+        self.models = Recipes(self._transport, "model")
+        self.specifications = Recipes(self._transport, "specification")
+        self.stages = Stages(self._transport, "stage")
+        self.scenarios = Scenarios(self._transport, "scenario")
+        self.schedules = Schedules(self._transport)
+        self.jobs = Jobs(self._transport)
 
     def __enter__(self) -> Self:
         return self
@@ -154,6 +162,13 @@ class Client:
             "DELETE", path_of("datasets", dataset, "table"), {**options, "confirm": dataset}, check
         )
 
+    def delete_dataset(
+        self, dataset: str, *, check: bool = True, **options: Unpack[JobOptions]
+    ) -> Execution:
+        return self._job(
+            "DELETE", path_of("datasets", dataset), {**options, "confirm": dataset}, check
+        )
+
     def adopt(
         self,
         dataset: str,
@@ -205,6 +220,20 @@ class Client:
         """An answer that is a file, such as `download("datasets", name, "export")`."""
         with self._transport.answer("GET", path_of(*path), query, timeout=None) as response:
             yield from response.iter_bytes()
+
+    # Definitions as code
+
+    def recipes(self, family: Family) -> Recipes:
+        return Recipes(self._transport, family)
+
+    def apply(self, path: str | Path) -> list[str]:
+        """The YAML documents of a folder or a file. Returns the titles of those that differed."""
+        from forebay.api.client.applying import changes_for, read_entries
+
+        changes = changes_for(self, read_entries(Path(path)))
+        for change in changes:
+            change.apply()
+        return [change.entry.title for change in changes]
 
     # What has happened
 
@@ -285,23 +314,4 @@ class Client:
         return execution
 
     def _follow(self, execution_id: str, seconds: float) -> Execution | None:
-        """None while it is accepted, but no worker has taken it up."""
-        try:
-            return self.execution(execution_id, seconds)
-        except ServerError as error:
-            if error.status != 404:
-                raise
-        sleep(_PROGRESS_SECONDS)
-        return None
-
-    def _items(
-        self, path: str, kind: type[Page[T]], page_size: int, /, **query: Any
-    ) -> Iterator[T]:
-        cursor = None
-        while True:
-            page = self._call(
-                "GET", path, kind, {**query, "limit": min(page_size, 1000), "cursor": cursor}
-            )
-            yield from page.items
-            if (cursor := page.next) is None:
-                return
+        return self._transport.follow(path_of("executions", execution_id), Execution, seconds)

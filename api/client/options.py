@@ -59,4 +59,5 @@ class HistoryOptions(TypedDict, total=False):
     filename: str
     sender: str
     process_id: str
+    source: str
     hidden: bool

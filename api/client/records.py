@@ -1,7 +1,7 @@
 """Python's records as JSON Lines, with what pandas and NumPy put in them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
@@ -14,15 +14,23 @@ from forebay.schemas.errors import UsageError
 _RECORDS_AT_ONCE = 10_000
 _PLAIN = frozenset({str, int, bool, type(None)})
 
-_encode_lines = msgspec.json.Encoder(decimal_format="number").encode_lines
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 def as_json_lines(records: Iterator[Any]) -> Iterator[bytes]:
     while some := list(islice(records, _RECORDS_AT_ONCE)):
-        try:
-            yield _encode_lines(map(_plain, some))
-        except TypeError as error:
-            raise UsageError("invalid_source", f"A record cannot be sent: {error}.") from None
+        yield _encoded(_ENCODER.encode_lines, some)
+
+
+def as_json(records: list[Any]) -> bytes:
+    return _encoded(_ENCODER.encode, records)
+
+
+def _encoded(encode: Callable[[Any], bytes], records: list[Any]) -> bytes:
+    try:
+        return encode(_plain(records))
+    except TypeError as error:
+        raise UsageError("invalid_source", f"A record cannot be sent: {error}.") from None
 
 
 def _plain(value: Any) -> Any:

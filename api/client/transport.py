@@ -11,14 +11,17 @@ import httpx
 import msgspec
 
 from forebay.api.contract import ProblemDocument
+from forebay.schemas.automation.views import JobView
 from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.execution import Execution
+from forebay.schemas.pages import Page
 from forebay.schemas.settings import is_loopback
 
 T = TypeVar("T")
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+_APPEARING_PAUSE = 0.25
 _PASSING = (429, 502, 503, 504)
 
 
@@ -30,6 +33,7 @@ class ServerError(ForebayError):
         self.status = problem.status
         self.location = location
         self.execution = problem.execution
+        self.job = problem.job
 
 
 class NotLoadedError(ForebayError):
@@ -42,6 +46,15 @@ class NotLoadedError(ForebayError):
             *((reason.code, reason.message) if reason else ("waiting_for_approval", waits))
         )
         self.execution = execution
+
+
+class JobFailedError(ForebayError):
+    """A stage's or a scenario's job has completed with an error."""
+
+    def __init__(self, job: JobView) -> None:
+        assert job.error is not None
+        super().__init__(job.error.code, job.error.message)
+        self.job = job
 
 
 class NoAnswerError(ForebayError):
@@ -81,6 +94,37 @@ class Transport:
                 return msgspec.json.decode(response.read(), type=kind)
 
         return self.patiently(once) if method == "GET" else once()
+
+    def carry_out(
+        self, method: str, path: str, kind: type[T], query: Mapping[str, Any], **request: Any
+    ) -> T:
+        """For a change that must have taken effect when this returns."""
+        with self.answer(method, path, query, **request) as response:
+            if response.status_code == 202:
+                raise ForebayError(
+                    "no_worker", "The request is logged, but no worker has carried it out yet."
+                )
+            return msgspec.json.decode(response.read(), type=kind)
+
+    def follow(self, path: str, kind: type[T], seconds: float) -> T | None:
+        """An execution or a job. None while it is accepted, but no worker has taken it up."""
+        try:
+            return self.call("GET", path, kind, {"wait": seconds})
+        except ServerError as error:
+            if error.status != 404:
+                raise
+        time.sleep(_APPEARING_PAUSE)
+        return None
+
+    def items(self, path: str, kind: type[Page[T]], page_size: int, /, **query: Any) -> Iterator[T]:
+        cursor = None
+        while True:
+            page = self.call(
+                "GET", path, kind, {**query, "limit": min(page_size, 1000), "cursor": cursor}
+            )
+            yield from page.items
+            if (cursor := page.next) is None:
+                return
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """For what is safe to repeat. If nothing has ever answered, the URL is likely wrong."""

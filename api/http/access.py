@@ -48,8 +48,9 @@ async def authorize(connection: Connection, handler: BaseRouteHandler) -> None:
         raise lacks(["administer"], "every dataset (`*`)")
     if name := connection.path_params.get("name"):
         # The same answer whether or not the dataset exists.
-        if not caller.has(needs, name):
-            raise lacks(needs, "that dataset")
+        about = handler.opt["about"]
+        if not caller.has(needs, name if about in ("dataset", "stage") else f"{about}:{name}"):
+            raise lacks(needs, f"that {about}")
         return
     services: Services = connection.app.state.services
     execution = await services.history.find_execution(connection.path_params["id"])

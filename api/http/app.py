@@ -15,8 +15,12 @@ from forebay.api.http import (
     jobs,
     monitoring,
     openapi,
+    operations,
+    recipes,
     rejects,
     rows,
+    runs,
+    schedules,
     tokens,
     tus,
 )
@@ -39,6 +43,9 @@ def create_app(services: Services) -> Litestar:
         rows,
         datasets,
         insight,
+        operations,
+        schedules,
+        runs,
         event_stream,
         tokens,
         monitoring,
@@ -51,7 +58,7 @@ def create_app(services: Services) -> Litestar:
         if isinstance(each, HTTPRouteHandler)
     ]
     return Litestar(
-        [*routes, openapi_document],
+        [*routes, *recipes.ROUTES, *schedules.ROUTES, openapi_document],
         before_send=[tus.add_version],
         state=State({"services": services}),
         exception_handlers={Exception: answer_error},

@@ -30,7 +30,7 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     """Declare a dataset, or change its definition."""
     services, seconds = services_of(request), query(request, Waiting).wait
     sent = await body(request, DatasetView, "invalid_definition", _wrap_table_schema)
-    definition = Definition(**{part: getattr(sent, part) for part in Definition.__struct_fields__})
+    definition = sent.definition
     command = Define(dataset=check_dataset_name(name), id=new_id(), definition=definition)
     if not request.user.administers_all:
         await _check_reach(request, name, definition)

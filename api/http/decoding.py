@@ -4,18 +4,22 @@ import asyncio
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import msgspec
 import yaml
 from msgspec import Struct
 
-from forebay.api.http.plain_yaml import PlainYaml
 from forebay.api.http.services import HttpRequest, services_of
+from forebay.api.plain_yaml import PlainYaml, explained
 from forebay.schemas.errors import UsageError
 from forebay.streams.log.uploading import timed_out
 
 S = TypeVar("S", bound=Struct)
+
+_FAR_MICROSECONDS = 10**17
 
 
 def query(request: HttpRequest, kind: type[S]) -> S:
@@ -62,23 +66,35 @@ def numeric_cursor(cursor: str | None) -> int | None:
     return int(cursor)
 
 
+def execution_cursor(cursor: str | None) -> tuple[datetime, str] | None:
+    microseconds, _, execution_id = (cursor or "").partition(".")
+    if cursor is None:
+        return None
+    since = min(numeric_cursor(microseconds) or 0, _FAR_MICROSECONDS)
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=since), execution_id
+
+
 async def body(
     request: HttpRequest,
     kind: type[S],
     code: str,
     reshape: Callable[[Any], Any] = lambda sent: sent,
+    *,
+    exact: bool = False,
 ) -> S:
-    """JSON, or YAML if it does not start as JSON does."""
+    """JSON, or YAML if it does not start as JSON does. `exact` is JSON alone, with no floats."""
     settings = services_of(request).settings
     try:
         content = await asyncio.wait_for(request.body(), settings.upload_idle_seconds)
     except TimeoutError:
         raise timed_out(settings) from None
     try:
-        if re.match(rb'\s*\{\s*["}]', content):
+        if exact:
+            sent = msgspec.json.Decoder(float_hook=Decimal).decode(content.strip() or b"null")
+        elif re.match(rb'\s*\{\s*["}]', content):
             sent = msgspec.json.decode(content)
         else:
             sent = yaml.load(content, PlainYaml)
         return msgspec.convert(reshape(sent), kind)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise UsageError(code, f"The body is not valid: {error}.") from None
+        raise UsageError(code, f"The body is not valid: {explained(error)}.") from None

@@ -1,6 +1,6 @@
 """Posting a file, and following its execution."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -16,19 +16,20 @@ from forebay.api.contract import (
 )
 from forebay.api.http.admitting import IDEMPOTENCY_KEY, LOAD_OPTIONS, admit, while_wanted
 from forebay.api.http.datasets import known_dataset
-from forebay.api.http.decoding import numeric_cursor, parameters, query
+from forebay.api.http.decoding import execution_cursor, parameters, query
 from forebay.api.http.file_body import open_file
 from forebay.api.http.jobs import adopt_again
 from forebay.api.http.openapi import FILE, described
 from forebay.api.http.outcomes import APPEAR_SECONDS, answer, has_ended, outcome
 from forebay.api.http.problems import RefusedExecutionError
+from forebay.api.http.runs import run_again
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.schemas import admission
 from forebay.schemas.access import OVERSEERS, check_upload
 from forebay.schemas.commands import Answered, Approve, Execute, Terminate
 from forebay.schemas.decide import started
 from forebay.schemas.definition import Thresholds
-from forebay.schemas.errors import RefusedError
+from forebay.schemas.errors import RefusedError, UsageError
 from forebay.schemas.evolve import start_execution
 from forebay.schemas.execution import Execution, Request
 from forebay.schemas.filters import HistoryFilter
@@ -36,8 +37,6 @@ from forebay.schemas.names import new_id
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.pages import Page
 from forebay.streams.log.uploading import Uploader, check_size
-
-_FAR_MICROSECONDS = 10**17
 
 
 @post(
@@ -97,6 +96,12 @@ async def rerun_execution(request: HttpRequest, id: str) -> Response[Execution]:
     source, asked = await services.history.execution(id), structs.asdict(query(request, RerunQuery))
     if source.kind == "adopt":
         return await adopt_again(request, source)
+    if source.kind == "run":
+        if parameters(request).keys() - {"wait", "process_id"}:
+            raise UsageError(
+                "invalid_parameter", "A run is rerun as it was, with no other options."
+            )
+        return answer(await run_again(request, source, asked["process_id"], seconds))
     if asked["infer"] is None:
         asked["infer"] = source.request.infer
     changes = Request(
@@ -179,7 +184,11 @@ async def list_executions(request: HttpRequest, name: str) -> Page[Execution]:
     history, paging = services_of(request).history, query(request, Paging)
     await known_dataset(history, name)
     return await history.executions(
-        request.user, name, query(request, HistoryFilter), _cursor(paging.cursor), paging.limit
+        request.user,
+        name,
+        query(request, HistoryFilter),
+        execution_cursor(paging.cursor),
+        paging.limit,
     )
 
 
@@ -188,13 +197,9 @@ async def list_all_executions(request: HttpRequest) -> Page[Execution]:
     """The history of all datasets, newest first."""
     paging = query(request, Paging)
     return await services_of(request).history.executions(
-        request.user, None, query(request, HistoryFilter), _cursor(paging.cursor), paging.limit
+        request.user,
+        None,
+        query(request, HistoryFilter),
+        execution_cursor(paging.cursor),
+        paging.limit,
     )
-
-
-def _cursor(cursor: str | None) -> tuple[datetime, str] | None:
-    microseconds, _, execution_id = (cursor or "").partition(".")
-    if cursor is None:
-        return None
-    since = min(numeric_cursor(microseconds) or 0, _FAR_MICROSECONDS)
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=since), execution_id

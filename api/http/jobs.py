@@ -19,11 +19,13 @@ from forebay.api.http.datasets import known_dataset
 from forebay.api.http.decoding import query
 from forebay.api.http.openapi import described
 from forebay.api.http.outcomes import answer, outcome
+from forebay.api.http.runs import start_run
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.states import new_dataset
+from forebay.schemas.automation.runs import Order
 from forebay.schemas.commands import StartJob
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.errors import UnavailableError, UsageError
+from forebay.schemas.errors import RefusedError, UnavailableError, UsageError
 from forebay.schemas.events import JobStarted
 from forebay.schemas.evolve import start_job
 from forebay.schemas.execution import Execution, Job, Request
@@ -70,9 +72,20 @@ async def verify_dataset(request: HttpRequest, name: str) -> Response[Execution]
 @delete("/v1/datasets/{name:str}/table", **_job_route(JobQuery, DropQuery, needs=("administer",)))
 async def drop_table(request: HttpRequest, name: str) -> Response[Execution]:
     """Drop the table. The definition and the history stay, and the next load makes it again."""
+    _check_confirmed(request, name)
+    return await _on_dataset(request, name, kind="drop")
+
+
+@delete("/v1/datasets/{name:str}", **_job_route(JobQuery, DropQuery, needs=("administer",)))
+async def delete_dataset(request: HttpRequest, name: str) -> Response[Execution]:
+    """Drop the table, and delete the definition and any stage. The history and the uploads stay."""
+    _check_confirmed(request, name)
+    return await _on_dataset(request, name, kind="drop", forget=True)
+
+
+def _check_confirmed(request: HttpRequest, name: str) -> None:
     if query(request, DropQuery).confirm != name and not query(request, JobQuery).dry_run:
         raise UsageError("confirmation_needed", "Give the dataset's name as `confirm`.")
-    return await _on_dataset(request, name, kind="drop")
 
 
 @post("/v1/datasets/{name:str}/adopt", **_job_route(AdoptQuery, needs="administrator"))
@@ -90,10 +103,27 @@ async def adopt_table(request: HttpRequest, name: str) -> Response[Execution]:
 async def _on_execution(request: HttpRequest, id: str, **job: Any) -> Response[Execution]:
     history = services_of(request).history
     target = await history.execution(id)
-    ended = await _run(request, await known_dataset(history, target.dataset), target=id, **job)
+    if target.kind == "run" and job["kind"] == "rollback":
+        return answer(await _undo_run(request, target), target)
+    subject = await history.find_dataset(target.dataset)
+    assert subject is not None
+    ended = await _run(request, subject, target=id, **job)
     with suppress(UnavailableError):
         target = await history.execution(id)
     return answer(ended, None if ended.request.dry_run else target)
+
+
+async def _undo_run(request: HttpRequest, run: Execution) -> Execution:
+    """By another run, with a rollback for each of its loads."""
+    if query(request, JobQuery) != JobQuery():
+        raise UsageError(
+            "invalid_parameter", "To use that option, roll back the run's loads one by one."
+        )
+    if run.status == "running":
+        raise RefusedError("not_ended", "The job is running. Let it end, or terminate it first.")
+    return await start_run(
+        request, run.dataset, Order(undo=run.id), None, None, query(request, Waiting).wait
+    )
 
 
 async def adopt_again(request: HttpRequest, adoption: Execution) -> Response[Execution]:

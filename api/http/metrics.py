@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from forebay.projections.monitoring import Freshness
-from forebay.projections.totals import DURATION_BUCKETS, OUTCOMES, ROW_CLASSES, STEPS
+from forebay.projections.totals import DURATION_BUCKETS, JOB_STATUSES, OUTCOMES, ROW_CLASSES, STEPS
 from forebay.schemas.status import Health
 
 Totals = Mapping[tuple[str, str], float]
@@ -43,6 +43,7 @@ def _of_loads(totals: Totals) -> Iterator[Metric]:
     for metric, help_text, label, values in (
         ("executions", "Files' executions that have ended.", "outcome", OUTCOMES),
         ("rows", "Rows of loaded files.", "class", ROW_CLASSES),
+        ("jobs", "Runs of stages and scenarios that have ended.", "status", JOB_STATUSES),
     ):
         counter = CounterMetricFamily(f"forebay_{metric}", help_text, labels=[label])
         for value in values:

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from forebay.api.http.access import authenticate, bearer_of, matches
+from forebay.api.http.job_views import job_views
 from forebay.api.http.metrics import Metrics
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.projections import monitoring
 from forebay.schemas.access import OVERSEERS
+from forebay.schemas.automation.graph import stale_among
 from forebay.schemas.errors import NotReadyError, UnavailableError
 from forebay.schemas.execution import Execution
 from forebay.schemas.filters import HistoryFilter
@@ -76,7 +78,16 @@ async def get_status(request: HttpRequest) -> Overview:
 
     since = (datetime.now(UTC) - _FAILURES_COUNT_FOR).isoformat()
     failed = await executions(HistoryFilter(status="failed", kind="load", since=since), True)
+    stages = await services.catalog.stages_and_inputs()
+    runnable = [*stages, *await services.catalog.recipes("scenario")]
+    runs = await services.history.latest_runs(
+        [each for each in runnable if caller.has(OVERSEERS, each)]
+    )
     return Overview(
+        failed_jobs=await job_views(
+            services.history, caller, [r for r in runs if r.status == "failed"]
+        ),
+        stale=sorted(name for name in stale_among(stages) if caller.has(OVERSEERS, name)),
         waiting=await executions(HistoryFilter(status="waiting"), False),
         failed=[each for each in failed if not each.request.dry_run],
         late=[

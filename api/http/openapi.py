@@ -1,9 +1,9 @@
 """The OpenAPI document, from the routes and the msgspec types that they decode and encode."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from litestar import Litestar, Response
@@ -13,6 +13,9 @@ from litestar.routes import HTTPRoute
 from forebay.api.contract import ProblemDocument, parameter_schema
 from forebay.api.http.access import Needs, authorize
 from forebay.api.http.problems import MEDIA_TYPE, phrase
+from forebay.schemas.automation.recipes import Family
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # In place of a body's type: any bytes.
 FILE = bytes
@@ -42,18 +45,25 @@ _RAW_CONTENT: dict[type, dict[str, Any]] = {
 def described(
     *query: type[msgspec.Struct],
     needs: Needs,
-    body: type | None = None,
+    about: Family | Literal["dataset"] = "dataset",
+    body: Any = None,
+    body_required: bool = True,
     errors: Iterable[int] = (),
     accepted: type | None = None,
     files: Iterable[str] = (),
     headers: Iterable[str] = (),
     statuses: Iterable[int] = (),
 ) -> dict[str, Any]:
-    """A route's options: what it takes and answers. `statuses` are for answers with no body."""
+    """A route's options: what it takes and answers. `statuses` are for answers with no body.
+
+    `about` says what the name in its path is of.
+    """
     public = needs == "nothing"
     opt = {
         "query": query,
+        "about": about,
         "body": body,
+        "body_required": body_required,
         "errors": sorted({*errors, 503, *(() if public else (400, 401, 403, 404))}),
         "statuses": list(statuses),
         "accepted": accepted,
@@ -62,6 +72,16 @@ def described(
         "headers": list(headers),
     }
     return {"opt": opt, "guards": [] if public else [authorize]}
+
+
+def named(name: str, summary: str) -> Callable[[F], F]:
+    """For a route that is made once for each family of recipes."""
+
+    def rename(function: F) -> F:
+        function.__name__, function.__doc__ = name, summary
+        return function
+
+    return rename
 
 
 def document(app: Litestar) -> dict[str, Any]:
@@ -137,7 +157,7 @@ def _operation(
     }
     if body := opt["body"]:
         content = _RAW_CONTENT.get(body) or {_JSON: {"schema": schemas.of(body)}}
-        operation["requestBody"] = {"required": True, "content": content}
+        operation["requestBody"] = {"required": opt["body_required"], "content": content}
     operation["x-needs"] = opt["needs"]
     if opt["needs"] == "nothing":
         operation["security"] = []

@@ -9,6 +9,7 @@ from litestar.exceptions import HTTPException
 from forebay.api.contract import ProblemDocument
 from forebay.api.http.services import HttpRequest
 from forebay.schemas import errors
+from forebay.schemas.automation.views import JobView
 from forebay.schemas.errors import Failure, ForebayError, UnavailableError, without_data
 from forebay.schemas.execution import Execution
 
@@ -52,9 +53,11 @@ def phrase(status: int) -> str:
 
 
 def problem(
-    status: int, failure: Failure, execution: Execution | None = None
+    status: int, failure: Failure, execution: Execution | None = None, job: JobView | None = None
 ) -> Response[ProblemDocument]:
-    document = ProblemDocument(phrase(status), status, failure.code, failure.message, execution)
+    document = ProblemDocument(
+        phrase(status), status, failure.code, failure.message, execution, job
+    )
     return Response(
         document, status_code=status, media_type=MEDIA_TYPE, headers=dict(_HEADERS.get(status, {}))
     )

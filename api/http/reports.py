@@ -95,15 +95,19 @@ async def log(history: History, execution: Execution) -> AsyncGenerator[bytes]:
         for fact in facts
         if isinstance(fact.event, events.ValidationCompleted | events.ExecutionFailed)
     ]
+    results = await history.step_results([execution.id]) if execution.plan else {}
     for fact in facts:
         name = fact.event.type.removeprefix("forebay.")
         lines = (
             [("warning", warning) for warning in execution.warnings] if fact in ends[-1:] else []
         )
         lines.append((name, " ".join(_details(fact.event, execution))))
+        if isinstance(fact.event, events.OperationEnded):
+            result = results.get((execution.id, fact.event.step))
+            lines += [("error", result.error)] if result and result.error else []
         stamp = fact.time.isoformat(timespec="milliseconds")
         yield "".join(
-            f"{stamp}  {label:<22}{printable(text)}".rstrip() + "\n" for label, text in lines
+            f"{stamp}  {label:<21} {printable(text)}".rstrip() + "\n" for label, text in lines
         ).encode()
 
 
@@ -141,10 +145,23 @@ def _details(event: events.Event, execution: Execution) -> Iterator[str]:
             )
         case events.TableRefolded(rows=rows) | events.TableDropped(rows=rows):
             yield _counts(rows)
+        case events.OperationStarted(step=at) | events.OperationCommitting(step=at):
+            yield _title(execution, at)
+        case events.OperationEnded(step=at, outcome=outcome):
+            yield f"{_title(execution, at)}:"
+            yield outcome.error.code if outcome.error else "completed"
+            yield from [f"with {outcome.rows:,} rows"] if outcome.rows is not None else ()
+            yield from filter(None, (*outcome.executions, outcome.job, outcome.note))
         case events.JobFailed(error=error):
             yield f"{error.code}: {error.message}"
         case events.ExecutionFailed() if execution.error:
             yield f"{execution.error.code}: {execution.error.message}"
+
+
+def _title(run: Execution, at: int) -> str:
+    assert run.plan is not None
+    operation = run.plan.steps[at].operation
+    return " ".join(filter(None, (operation.id, operation.type, operation.title)))
 
 
 def _counts(rows: Rows) -> str:

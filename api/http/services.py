@@ -9,6 +9,7 @@ import litestar
 from litestar.datastructures import State
 
 from forebay.api.http.limits import Places
+from forebay.projections.catalog import Catalog
 from forebay.projections.database import Database
 from forebay.projections.history import History
 from forebay.schemas.access import Caller
@@ -35,6 +36,7 @@ class Services:
         # For previews.
         self.threads = threads
         self.history = History(database)
+        self.catalog = Catalog(database, "history")
         self.tokens = Tokens(log)
         self.resumables = Resumables(log, settings)
         # Scans of whole tables must leave connections for everything else.

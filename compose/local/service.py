@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import ClassVar
 
 from forebay.compose.local.part import Part
@@ -34,6 +35,10 @@ class _ServicePart(Part):
         return f"-X{self.tag}"
 
     def launch(self, state: State) -> None:
+        landing = self.data_folder / "landing"
+        landing.mkdir(exist_ok=True)
+        # The service has another working directory.
+        chosen = Path(os.environ.get(variable("landing_dir")) or landing).absolute()
         self._spawn(
             [sys.executable, self.mark, "-P", "-m", "forebay", self.command],
             cwd=self.data_folder,
@@ -41,6 +46,7 @@ class _ServicePart(Part):
                 **os.environ,
                 **service_environment(state),
                 variable("data_dir"): str(self.data_folder),
+                variable("landing_dir"): str(chosen),
             },
         )
 

@@ -14,7 +14,11 @@ SELECT (extract(epoch FROM started_at) * 1e6)::bigint || '.' || id, state, resul
 WHERE {{}} ORDER BY started_at DESC, id DESC LIMIT $1
 
 -- name: is_seen
-(dataset LIKE ANY ({{}}) OR (dataset LIKE ANY ({{}}) AND sender = {{}} AND kind = 'load'))
+(
+    (dataset LIKE ANY ({{}}) AND dataset NOT LIKE '%:%')
+    OR (dataset LIKE ANY ({{}}) AND sender = {{}} AND kind = 'load')
+    OR dataset LIKE ANY ({{}})
+)
 
 -- name: is_unresolved
 NOT EXISTS (
@@ -45,6 +49,15 @@ ORDER BY count DESC, first, field, code LIMIT 1000
 
 -- name: any_truncated
 SELECT EXISTS (SELECT FROM rejects WHERE execution = $1 AND attempt = $2 AND truncated)
+
+-- name: latest_runs
+SELECT state FROM unnest($1::text[]) AS subject, LATERAL (
+    SELECT state FROM history_executions WHERE dataset = subject AND kind = 'run' AND NOT hidden
+    ORDER BY started_at DESC LIMIT 1
+) AS latest
+
+-- name: step_results
+SELECT result FROM progress WHERE execution = ANY ($1)
 
 -- name: facts
 SELECT event FROM facts WHERE execution = $1 ORDER BY sequence

@@ -36,3 +36,6 @@ ON CONFLICT (partition, metric, label) DO UPDATE SET value = totals.value + excl
 
 -- name: notify
 SELECT pg_notify($1, id) FROM unnest($2::text[]) AS id
+
+-- name: keep_version
+INSERT INTO recipe_versions (subject, version, event) VALUES ($1, $2, $3)

@@ -77,6 +77,13 @@ class ChunkWriter:
         return Upload(self._first.upload, self._first_offset, self.content if complete else None)
 
 
+async def upload_whole(log: LogWriter, subject: str, content: bytes, upload_id: str) -> Upload:
+    writer = ChunkWriter(log, subject, ChunkKey(upload_id, 0))
+    writer.add(content)
+    await writer.send(last=True)
+    return writer.upload(complete=True)
+
+
 class Parts:
     """Tells the key of each of an upload's chunks."""
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 
+import msgspec
 from cryptography.fernet import Fernet, InvalidToken
 
 from forebay.schemas.dataset import Dataset
@@ -13,6 +14,9 @@ from forebay.schemas.settings import Settings
 from forebay.streams.log.reader import LogReader
 from forebay.streams.log.topics import Topics
 from forebay.streams.log.writer import LogWriter
+
+# By their ids. Reading one from Kafka takes longer than a small load does.
+_encrypted: dict[str, bytes] = {}
 
 
 async def keep_secret(log: LogWriter, settings: Settings, dataset: str, secret: str) -> SecretPlace:
@@ -29,19 +33,32 @@ async def archive_passwords(
     """Any that the dataset had `earlier`, its own, then the server's."""
     passwords = [settings.archive_password] if settings.archive_password else []
     for place in dict.fromkeys(filter(None, (dataset.archive_password, earlier))):
-        async with LogReader(topics) as reader:
-            partition = (topics.access, topics.partition_of(dataset.name))
-            record = await reader.first(partition, place.offset, place.offset + 1)
-        try:
-            encrypted = record.value if record and record.value else b""
-            passwords.insert(0, _cipher(settings.secret_key or "").decrypt(encrypted).decode())
-        except InvalidToken:
-            raise AcquisitionError(
-                "secret_unreadable",
-                "The dataset's archive password cannot be decrypted. Give every process the same "
-                "FOREBAY_SECRET_KEY, or set the password again.",
-            ) from None
+        passwords.insert(0, await _read(topics, settings, dataset.name, place))
     return tuple(passwords)
+
+
+async def credentials_of(topics: Topics, settings: Settings, source: Dataset) -> dict[str, str]:
+    if (place := source.automation.secret) is None:
+        return {}
+    return msgspec.json.decode(
+        await _read(topics, settings, source.name, place), type=dict[str, str]
+    )
+
+
+async def _read(topics: Topics, settings: Settings, subject: str, place: SecretPlace) -> str:
+    if place.id not in _encrypted:
+        async with LogReader(topics) as reader:
+            partition = (topics.access, topics.partition_of(subject))
+            record = await reader.first(partition, place.offset, place.offset + 1)
+        _encrypted[place.id] = record.value if record and record.value else b""
+    try:
+        return _cipher(settings.secret_key or "").decrypt(_encrypted[place.id]).decode()
+    except InvalidToken:
+        raise AcquisitionError(
+            "secret_unreadable",
+            f"The password or credentials of {subject} cannot be decrypted. Give every process "
+            "the same FOREBAY_SECRET_KEY, or set them again.",
+        ) from None
 
 
 def _cipher(key: str) -> Fernet:

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from forebay.schemas.access import Grant, Token
+from forebay.schemas.access import ADMINISTRATOR, Grant, Rights, Token
 from forebay.schemas.errors import NotFoundError, UnavailableError
 from forebay.schemas.names import new_id
 from forebay.streams.log.reader import LogReader
@@ -46,6 +46,14 @@ class Tokens:
         if stored and hmac.compare_digest(stored.sha256, _hash(secret)):
             return stored.token if stored.token.is_valid(datetime.now(UTC)) else None
         return None
+
+    async def rights_of(self, name: str) -> Rights:
+        if name == ADMINISTRATOR.name:
+            return Rights(name, (ADMINISTRATOR,))
+        if not any(each.token.name == name for each in self._stored.values()):
+            await self.catch_up()  # it may have been made a moment ago
+        now = datetime.now(UTC)
+        return Rights(name, tuple(t for t in self.all() if t.name == name and t.is_valid(now)))
 
     async def create(
         self, name: str, grants: tuple[Grant, ...], expires_at: datetime | None, by: str

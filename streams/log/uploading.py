@@ -27,11 +27,11 @@ HEARTBEAT_SECONDS = 3
 BROKEN_OFF = Failure("upload_broken_off", "The upload broke off before its end. Send it again.")
 
 
-def check_size(size: int, settings: Settings) -> None:
+def check_size(size: int, settings: Settings, what: str = "The file") -> None:
     if size > settings.max_upload_bytes:
         raise LimitError(
             "upload_too_large",
-            f"The file is over the limit of {settings.max_upload_bytes:,} bytes "
+            f"{what} is over the limit of {settings.max_upload_bytes:,} bytes "
             "(FOREBAY_MAX_UPLOAD_BYTES). Compress it or split it.",
         )
 
@@ -46,10 +46,13 @@ async def receive(
     writer: ChunkWriter,
     settings: Settings,
     send: Callable[[bool], Awaitable[object]],
+    *,
+    patient: bool = False,
 ) -> None:
     """Have `send` called whenever a chunk is due, and told whether that is because of a lull.
 
-    What the writer holds at the end is left for the caller.
+    What the writer holds at the end is left for the caller. A body that has a time limit of its own
+    may be waited for with `patient`.
     """
     ended, sending = asyncio.Event(), asyncio.Lock()
 
@@ -68,7 +71,8 @@ async def receive(
                 quiet = 0
 
     lingering = asyncio.create_task(send_while_slow())
-    seconds, now, size = settings.upload_idle_seconds, asyncio.get_running_loop().time, 0
+    seconds = None if patient else settings.upload_idle_seconds
+    now, size = asyncio.get_running_loop().time, 0
     try:
         async with asyncio.timeout(seconds) as idle:
             async for piece in body:
@@ -79,7 +83,7 @@ async def receive(
                         await send(False)
                 if lingering.done():  # it has failed
                     break
-                idle.reschedule(now() + seconds)
+                idle.reschedule(seconds and now() + seconds)
     except TimeoutError:
         raise timed_out(settings) from None
     finally:
@@ -99,13 +103,17 @@ class Uploader:
         self._writer = ChunkWriter(log, dataset, ChunkKey(self.id, 0))
         self._started: Execute | None = None
 
-    async def upload(self, body: AsyncIterator[bytes]) -> Execute:
+    async def upload(self, body: AsyncIterator[bytes], *, patient: bool = False) -> Execute:
         """Returns once Kafka has it all. If the body breaks off, its execution fails."""
         try:
-            await receive(body, self._writer, self._settings, lambda _: self._send_held())
+            await receive(
+                body, self._writer, self._settings, lambda _: self._send_held(), patient=patient
+            )
             return await self._complete()
         except Exception as error:
             failure = error.failure if isinstance(error, ForebayError) else BROKEN_OFF
+            if self._request.jobs:  # its message may quote rows or credentials, which no event may
+                failure = Failure(failure.code, "The upload broke off. Its job says why.")
             # If Kafka is away, the owner notices the silence instead.
             if not isinstance(error, UnavailableError):
                 with suppress(UnavailableError):

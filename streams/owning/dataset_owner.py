@@ -5,18 +5,21 @@ from collections import deque
 from collections.abc import Callable
 
 from forebay.projections import tables
+from forebay.projections.catalog import Catalog
 from forebay.projections.ledger import Ledger
-from forebay.schemas.commands import Define, Refuse, Requested, Terminate
+from forebay.schemas.automation.graph import inputs_of
+from forebay.schemas.commands import Define, Refuse, Requested, SaveRecipe, Terminate
 from forebay.schemas.decide import decide
-from forebay.schemas.errors import UnavailableError
+from forebay.schemas.errors import RefusedError, UnavailableError
 from forebay.schemas.events import DatasetDefined
 from forebay.schemas.execution import Execution
 from forebay.streams.faults import failure_of
 from forebay.streams.owning.chunks import LiveChunks
 from forebay.streams.owning.job_run import JobRun
-from forebay.streams.owning.resources import Resources
 from forebay.streams.owning.run import Run
 from forebay.streams.owning.turns import Turns
+from forebay.streams.running.runner import Runner
+from forebay.streams.running.work import Engine
 from forebay.streams.tasks import Tasks
 from forebay.streams.validation.row_checks import check_definition
 
@@ -24,20 +27,23 @@ from forebay.streams.validation.row_checks import check_definition
 class DatasetOwner:
     def __init__(
         self,
-        resources: Resources,
+        engine: Engine,
         ledger: Ledger,
         live: LiveChunks,
         tasks: Tasks,
         may_be_answered: Callable[[int], bool],
     ) -> None:
-        self._resources = resources
+        self._engine = engine
+        self._resources = engine.resources
         self._ledger = ledger
         self._live = live
         self._tasks = tasks
         self._may_be_answered = may_be_answered
         self._turns = Turns()
+        # Its runs have a turn of their own, as they wait for its loads.
+        self._run_turn = asyncio.Lock()
         self._commands: deque[tuple[int, Requested]] = deque()
-        self._runs: dict[str, tuple[Run | JobRun, asyncio.Task[None]]] = {}
+        self._runs: dict[str, tuple[Run | JobRun | Runner, asyncio.Task[None]]] = {}
 
     @property
     def first_unanswered(self) -> int | None:
@@ -68,11 +74,19 @@ class DatasetOwner:
         run = self._runs[execution.id][0]
         if isinstance(run, Run) and execution.upload:
             run.follow(execution.upload)
+        elif isinstance(run, Runner) and execution.stopping:
+            run.stop()
 
     def _start(self, execution: Execution, after_crash: bool) -> None:
         shared = (self._resources, self._ledger, self._turns)
-        run: Run | JobRun
-        if (upload := execution.upload) is None:
+        run: Run | JobRun | Runner
+        upload = execution.upload
+        if execution.kind == "run":
+            run, watcher = (
+                Runner(self._engine, self._ledger, self._run_turn, execution, after_crash),
+                None,
+            )
+        elif upload is None:
             run, watcher = JobRun(*shared, execution, after_crash), None
         else:
             place = (self._resources.log.topics.chunks, self._ledger.partition)
@@ -103,6 +117,8 @@ class DatasetOwner:
     async def _answer(self, offset: int | None, command: Requested) -> None:
         if isinstance(command, Define):
             await self._define(offset, command)
+        elif isinstance(command, SaveRecipe) and (inputs := inputs_of(command.recipe)):
+            await self._save_stage(offset, command, inputs)
         elif execution := (await self._ledger.decide(command, offset)).execution:
             # The run that made it wait may still be tidying up.
             run, task = self._runs.get(execution.id, (None, None))
@@ -110,6 +126,18 @@ class DatasetOwner:
                 task.cancel()
                 await asyncio.wait([task])
             self.follow(execution)
+
+    async def _save_stage(
+        self, offset: int | None, command: SaveRecipe, inputs: tuple[str, ...]
+    ) -> None:
+        try:
+            async with self._ledger.transaction() as connection:
+                await Catalog(connection, "ledger").refuse_cycle(command.dataset, inputs)
+                await self._ledger.decide_within(connection, command, offset)
+        except RefusedError as error:
+            await self._ledger.decide(
+                Refuse(dataset=command.dataset, id=command.id, error=error.failure), offset
+            )
 
     async def _define(self, offset: int | None, command: Define) -> None:
         try:

@@ -14,6 +14,7 @@ from forebay.schemas.commands import Command, CompleteJob
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import LoadError, NotFoundError, RefusedError
 from forebay.schemas.execution import Execution, Job, Kind, Rows
+from forebay.schemas.names import qualify
 from forebay.streams.log.chunking import ChunkWriter
 from forebay.streams.log.records import ChunkKey
 from forebay.streams.owning.resources import Resources
@@ -67,7 +68,7 @@ class JobWork:
         target, scope = await self._target(), self._job.scope or "log"
         sharers: list[Execution] = []
         if scope == "everything":
-            sharers = await self._timeline.sharing_upload(target, copies=True)
+            sharers = await self._timeline.sharing_upload(target, copies=True) or [target]
             undoing.check_unused(each for each in sharers if each.id != target.id)
         outcome = await self._take_out([target] * (target.is_live and scope != "log"))
         by = self._execution.request.sender
@@ -83,8 +84,16 @@ class JobWork:
     async def drop(self) -> Command:
         await Footprints(self._connection, self._dataset).forget_images()
         await arrears.close(self._connection, self._dataset.name)
-        deleted = await tables.drop_table(self._connection, self._dataset.table)
-        return CompleteJob(**self._names, rows=Rows(deleted=deleted))
+        dataset = self._dataset
+        deleted = (
+            await tables.drop_table(self._connection, dataset.table) if dataset.has_table else 0
+        )
+        usual = qualify(self._resources.settings.data_schema, dataset.name)
+        return CompleteJob(
+            **self._names,
+            rows=Rows(deleted=deleted),
+            next_table=usual if self._job.forget else None,
+        )
 
     async def rebuild(self) -> Command:
         dataset, only_compare = self._dataset, self._job.kind == "verify"
@@ -155,6 +164,7 @@ class JobWork:
 
     async def _take_out(self, removed: Sequence[Execution]) -> Command:
         dataset, rows = self._dataset, Rows()
+        undoing.check_removable(removed)
         if removed and await arrears.is_failed(self._connection, dataset.name):
             self._refolded = rows  # only the order changes, and the next replay makes the table
         elif removed:

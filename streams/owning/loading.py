@@ -61,6 +61,7 @@ class Load:
             await self._ledger.decide(duplicate)
             return False
         admission.check_mode(self.dataset, self._mode)
+        admission.check_basis(self.dataset, request)
         return True
 
     async def _take_place(self, timeline: Timeline) -> None:

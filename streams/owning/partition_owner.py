@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from forebay.projections.ledger import Claim, Ledger, Outgoing
+from forebay.schemas.commands import Command
 from forebay.schemas.errors import UnavailableError
 from forebay.schemas.execution import Execution
 from forebay.schemas.settings import MIB
 from forebay.streams.log.records import Record, decode_command, decoded
 from forebay.streams.owning.chunks import LiveChunks
 from forebay.streams.owning.dataset_owner import DatasetOwner
-from forebay.streams.owning.resources import Resources
+from forebay.streams.running.work import Engine
 from forebay.streams.tasks import Tasks
 
 _BEAT_SECONDS = 4
@@ -19,9 +20,10 @@ _BEAT_SECONDS = 4
 
 class PartitionOwner:
     def __init__(
-        self, resources: Resources, number: int, claim: Claim, live: LiveChunks, tasks: Tasks
+        self, engine: Engine, number: int, claim: Claim, live: LiveChunks, tasks: Tasks
     ) -> None:
-        self._resources = resources
+        self._engine = engine
+        self._resources = engine.resources
         self._claim = claim
         self._live = live
         self._tasks = tasks
@@ -29,7 +31,7 @@ class PartitionOwner:
         # Only commands that were there before this owner can have been answered by another.
         self._inherited_below = 0
         self.next_command = claim.commands_offset
-        self.ledger = Ledger(resources.database, number, claim, self._answered_below)
+        self.ledger = Ledger(engine.resources.database, number, claim, self._answered_below)
 
     def start(self, running: Iterable[Execution], commands_end: int) -> None:
         self._inherited_below = commands_end
@@ -49,10 +51,15 @@ class PartitionOwner:
             self._dataset(command.dataset).ask(record.offset, command)
         self.next_command = record.offset + 1
 
+    async def decide(self, command: Command) -> None:
+        """A command of the worker's own, which may start a run."""
+        if execution := (await self.ledger.decide(command)).execution:
+            self._dataset(command.dataset).follow(execution)
+
     def _dataset(self, name: str) -> DatasetOwner:
         if name not in self._datasets:
             self._datasets[name] = DatasetOwner(
-                self._resources,
+                self._engine,
                 self.ledger,
                 self._live,
                 self._tasks,

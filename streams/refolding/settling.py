@@ -35,9 +35,12 @@ async def loosen(connection: Connection, means: Means, dataset: Dataset) -> list
 async def fill(connection: Connection, means: Means, dataset: Dataset) -> list[str]:
     was, held = await arrears.held(connection, dataset.name)
     stands = await _stands(connection, was)
+    # The dataset may have been deleted, and another made with its name.
+    is_kept = dataset.has_table and (was.table, was.adoption) == (dataset.table, dataset.adoption)
+    if stands and not is_kept:
+        await tables.drop_table(connection, was.table)
+        stands = False
     if not (dataset.has_table and dataset.definition):
-        if stands:
-            await tables.drop_table(connection, was.table)
         await arrears.hold(connection, dataset, [])
         return []
 

@@ -24,16 +24,27 @@ CREATE TABLE partitions (
 
 -- States are json, and never looked into by SQL: they may hold a NUL, which jsonb and ->> refuse.
 CREATE TABLE ledger_datasets (
-    name text PRIMARY KEY,
+    name text COLLATE "C" PRIMARY KEY,
+    -- Of its definition, or 0 while it has none.
     version integer NOT NULL,
     state json NOT NULL,
     last_loaded_at timestamptz,
     due_at timestamptz,
     late boolean NOT NULL,
-    -- The offset of the latest command that it answered.
-    command_offset bigint NOT NULL DEFAULT -1
+    -- Its table, while it has one.
+    relation text,
+    latest_load text,
+    -- Of its recipe.
+    family text,
+    has_schedules boolean NOT NULL,
+    tick_at timestamptz,
+    awaited jsonb
 );
+CREATE TABLE history_datasets (LIKE ledger_datasets, PRIMARY KEY (name));
+-- The offset of the latest command that it answered.
+ALTER TABLE ledger_datasets ADD command_offset bigint NOT NULL DEFAULT -1;
 CREATE INDEX ledger_datasets_due ON ledger_datasets (due_at) WHERE due_at IS NOT NULL AND NOT late;
+CREATE INDEX ledger_datasets_triggers ON ledger_datasets (name) WHERE tick_at IS NOT NULL OR awaited IS NOT NULL;
 
 -- Which request's chunks count in a resumable upload, from each chunk number on.
 CREATE TABLE parts (
@@ -72,15 +83,20 @@ CREATE TABLE ledger_executions (
     has_rows boolean NOT NULL,
     hidden boolean NOT NULL,
     erasure text,
-    state json NOT NULL
+    state json NOT NULL,
+    -- The run that started it.
+    job text COLLATE "C",
+    source text,
+    stamp text
 );
 CREATE INDEX ledger_executions_order ON ledger_executions (dataset, place) WHERE place IS NOT NULL;
 CREATE INDEX ledger_executions_resets ON ledger_executions (dataset, place) WHERE place IS NOT NULL AND resets;
 CREATE INDEX ledger_executions_upload ON ledger_executions (upload);
 CREATE INDEX ledger_executions_copies ON ledger_executions (duplicate_of) WHERE duplicate_of IS NOT NULL;
 CREATE INDEX ledger_executions_erasing ON ledger_executions (dataset) WHERE erasure = 'pending';
-CREATE INDEX ledger_executions_running ON ledger_executions (dataset) WHERE status = 'running';
-
+CREATE INDEX ledger_executions_open ON ledger_executions (dataset) WHERE status IN ('running', 'waiting');
+CREATE INDEX ledger_executions_of_job ON ledger_executions (job) WHERE job IS NOT NULL;
+CREATE INDEX ledger_executions_pulled ON ledger_executions (dataset) WHERE source IS NOT NULL;
 CREATE INDEX ledger_executions_content ON ledger_executions (dataset, sha256) WHERE status = 'loaded';
 CREATE INDEX ledger_executions_key ON ledger_executions (dataset, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
@@ -138,19 +154,19 @@ CREATE TABLE history_positions (
     validations_offset bigint NOT NULL DEFAULT 0
 );
 
-CREATE TABLE history_datasets (
-    name text COLLATE "C" PRIMARY KEY,
-    version integer NOT NULL,
-    state json NOT NULL,
-    last_loaded_at timestamptz,
-    due_at timestamptz,
-    late boolean NOT NULL
+CREATE TABLE recipe_versions (
+    subject text,
+    version integer,
+    event bytea NOT NULL,
+    PRIMARY KEY (subject, version)
 );
 
 CREATE TABLE history_executions (LIKE ledger_executions, PRIMARY KEY (id));
 CREATE INDEX history_executions_by_time ON history_executions (started_at, id);
 CREATE INDEX history_executions_by_dataset ON history_executions (dataset, started_at, id);
 CREATE INDEX history_executions_by_process ON history_executions (process_id) WHERE process_id IS NOT NULL;
+CREATE INDEX history_executions_of_job ON history_executions (job) WHERE job IS NOT NULL;
+CREATE INDEX history_executions_runs ON history_executions (dataset, started_at, id) WHERE kind = 'run';
 CREATE INDEX history_executions_failed ON history_executions (started_at) WHERE status = 'failed';
 CREATE INDEX history_executions_open ON history_executions (status) WHERE status IN ('running', 'waiting');
 

@@ -1,0 +1,1 @@
+"""Users' SQL: the logins that it runs under, its sessions, and its results."""

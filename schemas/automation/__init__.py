@@ -1,0 +1,1 @@
+"""Stages, scenarios and schedules: what they are, and how their jobs go."""

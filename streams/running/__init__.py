@@ -1,0 +1,1 @@
+"""Runs stages and scenarios: one engine, and a function for each kind of operation."""

@@ -1,0 +1,36 @@
+"""Rows as a file in a source. It appears whole, and once."""
+
+from contextlib import aclosing, suppress
+from posixpath import join, split
+
+from forebay.schemas.automation.operations import Export
+from forebay.schemas.automation.runs import Outcome, Receipt
+from forebay.schemas.errors import ForebayError
+from forebay.streams.running.folders import open_folder
+from forebay.streams.running.work import Work
+
+
+async def export(work: Work, operation: Export) -> Outcome:
+    work.rights.require("upload", f"source:{operation.to}")
+    folder = await open_folder(*await work.source(operation.to), work.resources.settings)
+    parent, name = split(operation.file)
+    draft = join(parent, f".{name}.{work.key()}.partial")
+    folder.path_of(operation.file)  # it refuses one that leads elsewhere
+    if work.step.receipt and not await folder.exists(draft):
+        return Outcome(note="It had been written before its worker stopped.")
+    if not work.step.receipt:
+        form = operation.format or ("jsonl" if name.endswith((".jsonl", ".ndjson")) else "csv")
+        try:
+            async with (
+                work.engine.sql_places,
+                work.reading(operation) as result,
+                aclosing(result.as_file(form)) as pieces,
+            ):
+                await folder.write(draft, pieces)
+        except BaseException:
+            with suppress(ForebayError):
+                await folder.remove(draft)
+            raise
+        await work.announce(Receipt())
+    await folder.rename(draft, operation.file)
+    return Outcome(note=f"It wrote {(await folder.look_at(operation.file)).size:,} bytes.")
