@@ -38,7 +38,10 @@ services:
   worker:
     <<: *forebay
     command: [worker]
-    environment: *settings
+    environment:
+      <<: *settings
+      FOREBAY_LANDING_DIR: /landing
+    volumes: ["./landing:/landing"]
     networks: [stores]
     deploy:
       replicas: 2

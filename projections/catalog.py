@@ -14,7 +14,7 @@ from forebay.schemas.automation.recipes import Family
 from forebay.schemas.automation.runs import ITS_JOB
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.events import Fact, decode_fact
-from forebay.schemas.execution import Execution, Status
+from forebay.schemas.execution import Content, Execution, Status
 
 
 class Pulled(NamedTuple):
@@ -25,8 +25,11 @@ class Pulled(NamedTuple):
     stamp: str
     sha256: str
     status: Status
-    is_erased: bool
     job: str | None
+
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition("/")[0])
 
 
 class Catalog:
@@ -89,6 +92,18 @@ class Catalog:
             if not (state and _was_stopped(msgspec.json.decode(state, type=Execution)))
         ]
 
+    async def withdrawn(self, dataset: str) -> list[Content]:
+        """The uploads that were erased or rolled back, however they had come."""
+        return [
+            each.content for each in await self._executions("withdrawn", dataset) if each.content
+        ]
+
+    async def live_with_bytes(self, dataset: str, sha256: str, filename: str) -> Execution | None:
+        """One of that name, if there are several."""
+        return next(
+            iter(await self._executions("live_with_bytes", dataset, sha256, filename)), None
+        )
+
     async def due(self, now: datetime) -> list[str]:
         """Those with a tick due, or an input that has loaded."""
         return [name for (name,) in await self._source.fetch(self._sql["due"], now)]
@@ -107,4 +122,4 @@ class Catalog:
 
 
 def _was_stopped(load: Execution) -> bool:
-    return not load.erasure and any(action.by == ITS_JOB for action in load.actions)
+    return any(action.by == ITS_JOB for action in load.actions)

@@ -101,7 +101,7 @@ def _with_lengths(values: pa.Array) -> list[Piece]:
     lengths = np.diff(offsets)
     if values.null_count:
         lengths[~present_in(values)] = -1
-    elif (lengths == lengths[0]).all():
+    elif lengths[0] and (lengths == lengths[0]).all():
         return [struct.pack(">i", lengths[0]), data.view(f"V{lengths[0]}")]
     return [lengths.astype(">i4"), values]
 
@@ -117,7 +117,8 @@ def _runs(pieces: Sequence[Piece], rows: int) -> Iterator[pa.Array]:
                 yield _pack(run, rows)
             yield piece
             run = []
-    yield _pack(run, rows)
+    if run:
+        yield _pack(run, rows)
 
 
 def _pack(run: Sequence[bytes | Array], rows: int) -> pa.Array:

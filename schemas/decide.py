@@ -226,7 +226,7 @@ def _advance_job(dataset: Dataset, job: Execution, command: commands.Command) ->
                 execution=job.id, table=table, load_number=number, rows=rows
             )
             return (
-                [dropped, events.DatasetDeleted(execution=job.id, next_table=anew)]
+                [events.DatasetDeleted(execution=job.id, next_table=anew), dropped]
                 if anew
                 else [dropped]
             )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from forebay import Client
 from forebay.compose.main import forebay
 from forebay.schemas.events import EVENT_TYPES
 from forebay.schemas.options import ReadOptions
@@ -13,6 +14,10 @@ from forebay.schemas.settings import Settings
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 MANUAL = "\n".join(PAGES.values())
+
+
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[ROOT / "docs" / f"{page}.md"], re.DOTALL)
 
 
 def test_the_example_definition_takes_the_example_file(server, dataset):
@@ -27,7 +32,7 @@ def test_the_example_definition_takes_the_example_file(server, dataset):
 
 
 def test_the_definition_in_the_manual(server, dataset):
-    [definition] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    [definition] = blocks("yaml", "definitions")
     server.http.put(f"/v1/datasets/{dataset}", content=definition).raise_for_status()
     rows = "1,Ann,open,01/02/2024,,5\n2,Bo,test,01/02/2024,,5\n3,Cy,shipped,01/02/2024,,5\n"
 
@@ -59,15 +64,35 @@ def test_links_lead_somewhere(page):
         linked = (page.parent / target) if target else page
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
         assert not anchor or anchor in [
-            h.lower().replace(",", "").replace(" ", "-") for h in headings
+            re.sub("[,']", "", h.lower()).replace(" ", "-") for h in headings
         ]
 
 
 def test_the_clients_example(server, dataset, monkeypatch, capsys):
-    [example] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    [example] = blocks("python", "sending")
     monkeypatch.setenv("FOREBAY_URL", server.url)
     monkeypatch.setenv("FOREBAY_TOKEN", server.token)
 
     exec(example.replace("people", dataset), {})
 
     assert (capsys.readouterr().out, server.rows(dataset)) == ("1\ntoo_many_rejects 2\n", [])
+
+
+def test_the_pipeline_and_the_scenario_in_the_manual(installation, tmp_path, monkeypatch, capsys):
+    server = installation.start(landing_dir=tmp_path)
+    monkeypatch.setenv("FOREBAY_URL", server.url)
+    monkeypatch.setenv("FOREBAY_TOKEN", server.token)
+    documents = [*blocks("yaml", "pipelines"), *blocks("yaml", "scenarios")]
+    (tmp_path / "manual.yaml").write_text("---\n".join(documents))
+    server.load("visits", "page,seconds\nhome,1\nhome,3\n")
+
+    with Client() as client:
+        client.apply(tmp_path)
+        client.stages.run("visits", downstream=True)
+    exec(*blocks("python", "scenarios"), {})
+
+    assert (server.rows("visits_by_page"), server.rows("slow_visits")) == (
+        [("home", 2)],
+        [("home", 3)],
+    )
+    assert capsys.readouterr().out == "completed [1, 1, 1, 1]\n"

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -84,6 +85,7 @@ def named(name: str, summary: str) -> Callable[[F], F]:
     return rename
 
 
+@cache
 def document(app: Litestar) -> dict[str, Any]:
     schemas = _Schemas()
     paths: dict[str, dict[str, Any]] = {}
@@ -99,21 +101,28 @@ def document(app: Litestar) -> dict[str, Any]:
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": schemas.components,
+            "schemas": schemas.fill_in(),
         },
     }
 
 
 class _Schemas:
+    """Made all in one go at the end, as most types share their parts."""
+
     def __init__(self) -> None:
-        self.components: dict[str, Any] = {}
+        self._wanted: dict[Any, dict[str, Any]] = {}
 
     def of(self, kind: Any) -> dict[str, Any]:
-        (schema,), components = msgspec.json.schema_components(
-            [kind], ref_template="#/components/schemas/{name}"
+        return self._wanted.setdefault(kind, {})
+
+    def fill_in(self) -> dict[str, Any]:
+        """Returns the components."""
+        schemas, components = msgspec.json.schema_components(
+            self._wanted, ref_template="#/components/schemas/{name}"
         )
-        self.components |= components
-        return schema
+        for empty, schema in zip(self._wanted.values(), schemas, strict=True):
+            empty |= schema
+        return components
 
     def answer(self, status: int, kind: Any, media_type: str) -> dict[str, Any]:
         content = {media_type: {"schema": self.of(kind)}}

@@ -14,7 +14,7 @@ from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
 from forebay.schemas.table_schema import Field
 
 # In an upload an empty text is null, unless its field has another mark for that.
-_NULL_MARK = "\x01"
+_NULL_MARK = "\x01null"
 
 
 class Column(NamedTuple):

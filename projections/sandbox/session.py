@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from itertools import count, islice
 from typing import Any, TypeAlias
 
 import asyncpg
@@ -61,9 +60,8 @@ class Gateway:
 class SourceGateway(Gateway):
     def __init__(self, url: str, credentials: dict[str, str]) -> None:
         self._url = url
-        self._options = {
-            key: credentials[key] for key in ("user", "password") if key in credentials
-        }
+        # With no password, the driver would send the worker's own PGPASSWORD.
+        self._options = {"password": "", **credentials}
 
     async def connect(self) -> Link:
         try:
@@ -84,7 +82,11 @@ class SourceGateway(Gateway):
 
 @asynccontextmanager
 async def open_session(
-    gateway: Gateway, seconds: float, path: Sequence[str] = (), snapshot: str | None = None
+    gateway: Gateway,
+    seconds: float,
+    label: str,
+    path: Sequence[str] = (),
+    snapshot: str | None = None,
 ) -> AsyncIterator["Session"]:
     """It is rolled back unless it is told to `commit`. Every fault in it is final.
 
@@ -96,6 +98,7 @@ async def open_session(
     # These two only matter if this process dies or freezes.
     limit = f"{min(round(1000 * (seconds + 5)), 2**31 - 1)}"
     limits = {"statement_timeout": limit, "idle_in_transaction_session_timeout": limit}
+    limits["application_name"] = label
     script = [
         *[f"SET TRANSACTION SNAPSHOT '{snapshot}'"] * bool(snapshot),
         *(f"SET LOCAL {name} = '{value}'" for name, value in (_SETTINGS | limits).items()),
@@ -156,7 +159,7 @@ def _explained(error: BaseException) -> str:
 class Session:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self._bound = count(1)
+        self._settings: dict[str, str] = {}
 
     async def bind(self, statement: Statement) -> str:
         """Its text, with each value read from a setting of this transaction.
@@ -165,7 +168,9 @@ class Session:
         """
         if not statement.values:
             return statement.text([])
-        names = [f"forebay.value_{n}" for n in islice(self._bound, len(statement.values))]
+        for value in statement.values:  # equal ones must read alike, as in a GROUP BY
+            self._settings.setdefault(value, f"forebay.value_{len(self._settings)}")
+        names = [self._settings[value] for value in statement.values]
         kinds = await self._types_of(statement)
         await self.link.execute(_SQL["bind"], names, statement.values)
         pairs = zip(names, kinds, strict=True)
@@ -197,6 +202,10 @@ class Session:
             for row in rows
         ]
 
+    async def end_orphans(self, label_start: str) -> None:
+        """The sessions of a dead worker run on, and keep their locks."""
+        await self.link.execute(_SQL["end_orphans"], label_start)
+
     async def receipt(self, rows: int | None) -> Receipt:
         await self.link.execute("SET CONSTRAINTS ALL IMMEDIATE")
         [(transaction, started_at)] = await self.link.fetch(_SQL["receipt"])
@@ -221,20 +230,26 @@ class Session:
 
     async def _types_of(self, statement: Statement) -> list[str]:
         """As PostgreSQL would infer them for $1, $2 and so on. Text where it cannot."""
-        gaps = [f"${number + 1}" for number in range(len(statement.values))]
-        for _ in range(len(gaps) + 1):
+        values = statement.values
+        numbers, as_text = list(range(len(values))), set[int]()
+        for _ in range(len(values) + 2):
+            gaps = [f"${number + 1}" + "::text" * (number in as_text) for number in numbers]
             await self.link.execute("SAVEPOINT probe")
             try:
                 types = (await self.link.prepare(statement.text(gaps))).get_parameters()
             except asyncpg.PostgresError as error:
                 await self.link.execute("ROLLBACK TO probe; RELEASE probe")
-                open_one = re.search(r"\$(\d+)", str(error))
-                if not (isinstance(error, asyncpg.IndeterminateDatatypeError) and open_one):
+                if isinstance(error, asyncpg.GroupingError):
+                    numbers, as_text = list(map(list(dict.fromkeys(values)).index, values)), set()
+                elif isinstance(error, asyncpg.IndeterminateDatatypeError) and (
+                    open_one := re.search(r"\$(\d+)", str(error))
+                ):
+                    as_text.add(int(open_one[1]) - 1)
+                else:
                     break
-                gaps = [f"{gap}::text" if gap == open_one[0] else gap for gap in gaps]
             else:
                 await self.link.execute("RELEASE probe")
-                if len(types) == len(gaps):
-                    return await self.type_names(types)
+                if len(types) == len(set(numbers)):
+                    return await self.type_names([types[number] for number in numbers])
                 break
-        return ["text"] * len(gaps)
+        return ["text"] * len(values)

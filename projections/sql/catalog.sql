@@ -33,9 +33,19 @@ SELECT state FROM {book}_executions WHERE dataset = $1 AND place IS NOT NULL AND
 ORDER BY place DESC LIMIT 1
 
 -- name: pulled
-SELECT id, filename, stamp, sha256, status, erasure IS NOT NULL, job,
-       CASE WHEN status = 'terminated' THEN state END
+SELECT id, filename, stamp, sha256, status, job, CASE WHEN status = 'terminated' THEN state END
 FROM {book}_executions WHERE dataset = $1 AND source IS NOT NULL AND sha256 IS NOT NULL ORDER BY started_at
+
+-- name: withdrawn
+SELECT DISTINCT ON (sha256) state FROM {book}_executions AS e
+WHERE dataset = $1 AND kind = 'load' AND sha256 IS NOT NULL AND (erasure IS NOT NULL OR status = 'rolled_back')
+  AND (erasure IS NOT NULL OR NOT EXISTS (
+      SELECT FROM {book}_executions WHERE dataset = $1 AND sha256 = e.sha256 AND status = 'loaded'
+  ))
+
+-- name: live_with_bytes
+SELECT state FROM {book}_executions WHERE dataset = $1 AND sha256 = $2 AND status = 'loaded' AND kind = 'load'
+ORDER BY filename = $3 DESC NULLS LAST, place DESC LIMIT 1
 
 -- name: due
 SELECT name FROM {book}_datasets AS stage

@@ -51,6 +51,11 @@ SELECT CASE WHEN $1::text::xid8 < pg_current_xact_id() THEN pg_xact_status($1::t
 -- name: end_transaction
 SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity WHERE backend_xid = $1::text::xid8::xid
 
+-- name: end_orphans
+SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity
+WHERE usename = session_user AND starts_with(application_name, $1)
+  AND application_name <> current_setting('application_name')
+
 -- name: table_comment
 SELECT coalesce(obj_description(found, 'pg_class'), '') FROM to_regclass($1) AS found WHERE found IS NOT NULL
 

@@ -23,6 +23,7 @@ from forebay.schemas.automation.recipes import (
     subject_of,
 )
 from forebay.schemas.automation.runs import MAX_DEPTH, Order, Plan, PlannedInput, Step
+from forebay.schemas.automation.sources import check_relative
 from forebay.schemas.automation.sql_text import identifier, one_query, statements
 from forebay.schemas.automation.uses import uses_of
 from forebay.schemas.dataset import Dataset
@@ -200,6 +201,8 @@ class Planner:
             operation = _as_load(operation)
         if isinstance(operation, ops.CreateTable):
             step = replace(step, model=(await saved(self._catalog, Model, operation.model))[0])
+        if isinstance(operation, ops.Export):
+            check_relative(operation.file)
         if isinstance(operation, ops.RunSql):
             statements(operation.sql, parameters)
         if isinstance(operation, ops.OnRows):
@@ -245,9 +248,9 @@ def _filled(part: P, parameters: Parameters) -> P:
     try:
         return msgspec.convert(filled, type(part))
     except msgspec.ValidationError as error:
-        raise UsageError(
-            "invalid_parameter", f"A parameter's value does not fit: {error}."
-        ) from None
+        reason, _, place = str(error).partition(" - at `$.")
+        fault = f"`{place} cannot take the value that it is given" if "regex" in reason else error
+        raise UsageError("invalid_parameter", f"With the parameters filled in, {fault}.") from None
 
 
 _CHOICES = {

@@ -48,7 +48,7 @@ _DATABASE_OPTIONS = (
 
 
 def check_relative(path: str) -> str:
-    if path.startswith("/") or ".." in path.split("/") or not path.strip("/"):
+    if path.startswith("/") or ".." in path.split("/") or not path:
         raise UsageError("invalid_path", f"{path} must be a path inside the folder, with no `..`.")
     return path
 

@@ -16,7 +16,8 @@ _TOKEN = re.compile(
       | (?P<comment>/\*)
       | (?P<reference>{REFERENCE})
       | (?P<escaped>[eE]'(?:[^'\\]|\\.|'')*+')
-      | (?:(?P<type>(?i:date|timestamptz|timestamp|time|interval))\s*)?'(?P<literal>(?:[^']|'')*+)'
+      | (?:(?P<type>(?i:date|interval|time(?:stamp)?(?:tz|\s+with(?:out)?\s+time\s+zone)?))\s*)?
+        '(?P<literal>(?:[^']|'')*+)'(?=(?P<unit>\s*(?i:year|month|day|hour|minute|second)\b)?)
       | "(?P<name>(?:[^"]|"")*+)"
       | (?P<body>(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z))
       | (?P<word>\w(?:\w|\$(?!\{{))*)
@@ -39,12 +40,22 @@ class Statement(NamedTuple):
 
 
 def statements(sql: str, parameters: Parameters) -> list[Statement]:
-    found = [Statement([""], [])]
+    found, depth = [Statement([""], [])], 0
     for token in _tokens(sql):
         pieces, values = found[-1]
-        if token[0] == ";":
+        word = (token["word"] or "").lower()
+        if word == "atomic" or (depth and word in ("case", "end")):  # a function's body
+            is_body = word == "atomic" and pieces[-1].rstrip().lower().endswith("begin")
+            depth += is_body + (word == "case") - (word == "end")
+        if token[0] == ";" and not depth:
             found.append(Statement([""], []))
         elif token["reference"] or has_reference(token["literal"] or ""):
+            if (
+                token["unit"] and (token["type"] or "").lower() == "interval"
+            ):  # a cast means seconds
+                raise UsageError(
+                    "invalid_sql", "Put the unit inside the quotes: interval '${n} days'."
+                )
             values.append(
                 parameters.fill(token["reference"] or token["literal"].replace("''", "'"))
             )

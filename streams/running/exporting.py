@@ -5,7 +5,7 @@ from posixpath import join, split
 
 from forebay.schemas.automation.operations import Export
 from forebay.schemas.automation.runs import Outcome, Receipt
-from forebay.schemas.errors import ForebayError
+from forebay.schemas.errors import ForebayError, UsageError
 from forebay.streams.running.folders import open_folder
 from forebay.streams.running.work import Work
 
@@ -15,7 +15,8 @@ async def export(work: Work, operation: Export) -> Outcome:
     folder = await open_folder(*await work.source(operation.to), work.resources.settings)
     parent, name = split(operation.file)
     draft = join(parent, f".{name}.{work.key()}.partial")
-    folder.path_of(operation.file)  # it refuses one that leads elsewhere
+    if await folder.is_folder(operation.file):
+        raise UsageError("invalid_path", f"{operation.file} is a folder.")
     if work.step.receipt and not await folder.exists(draft):
         return Outcome(note="It had been written before its worker stopped.")
     if not work.step.receipt:

@@ -94,7 +94,9 @@ class Folder:
         finally:
             with suppress(ForebayError):
                 await self._call(opened.close)
-        if await self.look_at(file.path) != file:
+        # An object store spells its stamps otherwise in a list, and guards a read by itself.
+        now = await self.look_at(file.path)
+        if now.size != file.size or (now != file and self._protocol not in _ATOMIC):
             raise AcquisitionError(
                 "file_changed", "The file changed while it was read. A later run takes it."
             )
@@ -109,6 +111,9 @@ class Folder:
                 await self._call(opened.write, piece)
         finally:
             await self._call(opened.close)
+
+    async def is_folder(self, path: str) -> bool:
+        return bool(await self._call(self._files.isdir, self.path_of(path)))
 
     async def rename(self, path: str, new: str) -> None:
         await self._call(self._files.mv, self.path_of(path), self.path_of(new), patience=10)
@@ -126,9 +131,9 @@ class Folder:
         options: dict[str, Any] = {key: _typed(key, value) for key, value in credentials.items()}
         if self._protocol in ("sftp", "ssh"):
             options = _for_ssh(options)
-        self._files, path = url_to_fs(
-            location, **options, skip_instance_cache=True, use_listings_cache=False
-        )
+        else:
+            options["use_listings_cache"] = False
+        self._files, path = url_to_fs(location, **options, skip_instance_cache=True)
         return str(path)
 
     def _list(self) -> list[File]:
@@ -137,6 +142,9 @@ class Folder:
             if self._files.info(self._base or "/")["type"] == "file":
                 self._base, self._pattern = posixpath.split(self._base)
         found = self._files.glob(f"{self._base}/{self._pattern}", detail=True, on_error="raise")
+        for name in [name for name, e in found.items() if e.get("islink") or e["type"] == "link"]:
+            with suppress(FileNotFoundError):
+                found[name] = self._files.info(name)
         return [
             _file(name.removeprefix(self._base).lstrip("/"), entry)
             for name, entry in found.items()

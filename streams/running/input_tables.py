@@ -113,8 +113,9 @@ def _judge(
             validator.begin_pass()
             batches = list(validator.judge_file(iter([content])))
     except FileError as error:
+        reason = error.message.partition(" Correct the")[0]  # advice for a dataset
         raise FileError(
-            "invalid_input", f"The records for {table.name} do not fit its model. {error.message}"
+            "invalid_input", f"The records for {table.name} do not fit its model. {reason}"
         ) from None
     if rejected := sum(batch.rows.rejected for batch in batches):
         first = islice((reject for batch in batches for reject in batch.rejects), _SHOWN)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from forebay.projections.sandbox.results import Result
 from forebay.projections.states import new_dataset
@@ -17,18 +18,18 @@ from forebay.schemas.automation.operations import Load, is_set
 from forebay.schemas.automation.runs import Outcome
 from forebay.schemas.commands import Define
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.definition import Definition, Mode
-from forebay.schemas.errors import FileError, RefusedError
+from forebay.schemas.definition import Definition, Mode, Thresholds
+from forebay.schemas.errors import RefusedError
 from forebay.schemas.execution import Execution, Request
 from forebay.schemas.names import new_id
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.table_schema import Schema, values_of
 from forebay.streams.log.uploading import Uploader
 from forebay.streams.running.work import OperationError, Work
-from forebay.streams.validation.headers import match_headers
+from forebay.streams.validation.headers import columns_differ, match_headers
 
 _LISTED = 100
-JSON_LINES = ReadOptions(format="jsonl", encoding="utf-8")
+_JSON_LINES = ReadOptions(format="jsonl", encoding="utf-8")
 
 
 async def load(work: Work, operation: Load) -> Outcome:
@@ -39,7 +40,7 @@ async def load(work: Work, operation: Load) -> Outcome:
         )
         asked = msgspec.convert(operation.mode, Mode | None)
         mode = admission.mode_of(dataset, work.request(mode=asked))
-        request = request_for(work, key, mode=mode, read=JSON_LINES, force=is_set(operation.force))
+        request = request_for(work, key, mode=mode, force=is_set(operation.force))
         work.rights.require("upload", name)
         for caller in work.rights.callers:
             check_upload(caller, work.resources.settings, dataset, request)
@@ -47,7 +48,7 @@ async def load(work: Work, operation: Load) -> Outcome:
         async with work.engine.sql_places, work.reading(operation) as result:
             if dataset.definition is None:
                 dataset = await define(work, dataset, result)
-            sent = await send(work, name, request, upload_of(result, dataset, mode))
+            sent = await send_result(work, dataset, request, result)
     return outcome_of([await settled(work, name, key, earlier.id if earlier else sent)])
 
 
@@ -73,7 +74,14 @@ async def define(work: Work, dataset: Dataset, result: Result) -> Dataset:
     return await work.catalog.find(dataset.name) or dataset
 
 
-def upload_of(result: Result, dataset: Dataset, mode: Mode) -> AsyncGenerator[bytes]:
+async def send_result(work: Work, dataset: Dataset, request: Request, result: Result) -> str:
+    if dataset.derived:  # nobody has set a rule, so a reject is a value that a dataset cannot hold
+        request = replace(request, thresholds=Thresholds(max_rejects=0))
+    pieces = _upload_of(result, dataset, request.mode)
+    return await send(work, dataset.name, replace(request, read=_JSON_LINES), pieces)
+
+
+def _upload_of(result: Result, dataset: Dataset, mode: Mode | None) -> AsyncGenerator[bytes]:
     definition = dataset.definition
     assert definition is not None
     fields = definition.schema.fields
@@ -83,11 +91,7 @@ def upload_of(result: Result, dataset: Dataset, mode: Mode) -> AsyncGenerator[by
     missing = [name for name in absent if name not in admission.defaulted_of(dataset, mode)]
     if missing and definition.column_policy.missing == "fail":
         unknown = [name for name, at in zip(result.names, found, strict=True) if at is None]
-        raise FileError(
-            "columns_differ",
-            f"The result lacks {', '.join(missing)}."
-            + (f" The dataset lacks {', '.join(unknown)}." if unknown else ""),
-        )
+        raise columns_differ(unknown, missing, nothing_matched=False)
     marks = {}
     for name, at in zip(result.names, found, strict=True):
         own = None if at is None else fields[at].missing_values
@@ -136,6 +140,8 @@ def outcome_of(loads: Sequence[Execution], notes: Sequence[str] = ()) -> Outcome
     first, more = troubled[0], f" {len(troubled) - 1:,} more did not load." * (len(troubled) > 1)
     if first.error:
         message = f"The load {first.title} {first.status}: {first.error.message}"
+        if first.rows.rejected:
+            message += f" `forebay rejects {first.id}` shows them."
         raise OperationError(first.error.code, message + more, outcome)
     reasons = " ".join(hold.message for hold in first.holds)
     raise OperationError(

@@ -7,10 +7,12 @@ from contextlib import aclosing
 from fnmatch import fnmatchcase
 
 from forebay.projections.catalog import Pulled
+from forebay.schemas.admission import mode_of
 from forebay.schemas.automation.recipes import StoreStage
 from forebay.schemas.automation.runs import Outcome
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import AcquisitionError
+from forebay.schemas.execution import Content
 from forebay.schemas.names import printable
 from forebay.schemas.spans import span_of
 from forebay.streams.log.uploading import check_size
@@ -22,36 +24,40 @@ from forebay.streams.running.work import Work
 class Seen:
     """The files that have been taken before."""
 
-    def __init__(self, pulled: list[Pulled]) -> None:
+    def __init__(self, pulled: list[Pulled], withdrawn: list[Content], *, appending: bool) -> None:
         self._by_path: defaultdict[str, list[Pulled]] = defaultdict(list)
         for each in pulled:
-            self._by_path[each.path].append(each)
-        live = {each.sha256 for each in pulled if each.status == "loaded"}
+            takes = self._by_path[each.path]
+            # Where a file replaces rows, going back to earlier content is a change too.
+            if takes and not appending and takes[-1].sha256 != each.sha256:
+                takes.clear()
+            takes.append(each)
+        self._appending = appending
         # Under whatever name they come again.
-        barred = [
-            e for e in pulled if e.is_erased or (e.status == "rolled_back" and e.sha256 not in live)
-        ]
-        self.barred = {each.sha256 for each in barred}
-        self._barred_sizes = {_size_of(each) for each in barred}
+        self.barred = {each.sha256 for each in withdrawn}
+        self._barred_sizes = {each.size for each in withdrawn}
 
     def digest_of(self, file: File) -> str | None:
         """Known without reading it, if it has not been touched since."""
-        return next((e.sha256 for e in self._namesakes(file) if e.stamp == file.stamp), None)
+        return next((e.sha256 for e in self.namesakes(file) if e.stamp == file.stamp), None)
 
     def may_know(self, file: File) -> bool:
         return file.size in self._barred_sizes or any(
-            _size_of(e) == file.size for e in self._namesakes(file)
+            e.size == file.size for e in self.namesakes(file)
         )
 
+    def may_have_grown_from(self, file: File) -> Pulled | None:
+        live = [each for each in self.namesakes(file) if each.status == "loaded"]
+        return live[-1] if self._appending and live and live[-1].size < file.size else None
+
+    def has_changed(self, file: File, digest: str | None) -> bool:
+        return bool(self.namesakes(file)) and not self.takes_of(file, digest)
+
     def takes_of(self, file: File, digest: str | None) -> list[Pulled]:
-        return [each for each in self._namesakes(file) if each.sha256 == digest]
+        return [each for each in self.namesakes(file) if each.sha256 == digest]
 
-    def _namesakes(self, file: File) -> list[Pulled]:
+    def namesakes(self, file: File) -> list[Pulled]:
         return self._by_path.get(printable(file.path), [])
-
-
-def _size_of(pulled: Pulled) -> int:
-    return int(pulled.stamp.partition("/")[0])
 
 
 class Pull:
@@ -67,7 +73,10 @@ class Pull:
         work.rights.require("read", f"source:{self._recipe.source}")
         source, credentials = await work.source(self._recipe.source)
         folder = await open_folder(source, credentials, work.resources.settings)
-        seen = Seen(await work.catalog.pulled(name))
+        appending = mode_of(self._stage, work.request()) == "append"
+        seen = Seen(
+            await work.catalog.pulled(name), await work.catalog.withdrawn(name), appending=appending
+        )
         listed = [
             each for each in await folder.files() if fnmatchcase(each.path, self._recipe.files)
         ]
@@ -122,22 +131,35 @@ class Pull:
 
     async def _take(self, folder: Folder, seen: Seen, file: File) -> None:
         work, name, digest = self._work, self._stage.name, seen.digest_of(file)
-        if digest is None and seen.may_know(file):  # first, so that no erased byte comes back
-            hashed = hashlib.sha256()
-            async with aclosing(folder.read(file)) as pieces:
-                async for piece in pieces:
-                    hashed.update(piece)
-            if not self._wants(seen, file, digest := hashed.hexdigest()):
+        path, shorter, replaced = printable(file.path), seen.may_have_grown_from(file), None
+        # First, so that no erased byte comes back.
+        if digest is None and (self._rebuild or shorter or seen.may_know(file)):
+            digest, start = await _digests(folder, file, shorter.size if shorter else 0)
+            if not self._wants(seen, file, digest):
                 return
-        check_size(file.size, work.resources.settings, f"The file {printable(file.path)}")
+            # Rows were added to the end, and the first ones must not load twice.
+            replaced = shorter.id if shorter and start == shorter.sha256 else None
+        if self._rebuild and digest and not seen.has_changed(file, digest):
+            live = await work.catalog.live_with_bytes(name, digest, path)
+            replaced = live.id if live else None
+        check_size(file.size, work.resources.settings, f"The file {path}")
         request = loading.request_for(
             work,
             work.key(file),
-            filename=printable(file.path),
+            filename=path,
             source=self._recipe.source,
             stamp=file.stamp,
-            replaces=next(
-                (e.id for e in seen.takes_of(file, digest) if e.status == "loaded"), None
-            ),
+            replaces=replaced,
         )
         await work.engine.ended(await loading.send(work, name, request, folder.read(file)))
+
+
+async def _digests(folder: Folder, file: File, start_size: int) -> tuple[str, str]:
+    """Of the whole file, and of its first bytes."""
+    whole, start, left = hashlib.sha256(), hashlib.sha256(), start_size
+    async with aclosing(folder.read(file)) as pieces:
+        async for piece in pieces:
+            whole.update(piece)
+            start.update(piece[:left])
+            left -= min(left, len(piece))
+    return whole.hexdigest(), start.hexdigest()

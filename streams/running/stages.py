@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 
 from forebay.projections.sandbox import inputs
 from forebay.projections.sandbox.results import Result
+from forebay.schemas import admission
 from forebay.schemas.automation import graph
 from forebay.schemas.automation.operations import Place, RunStage, is_set
 from forebay.schemas.automation.parameters import Parameters
@@ -102,6 +103,8 @@ class _Derivation:
             result = await Result.of(session, await session.bind(statement))
             await inputs.refuse_others(database, session, recipe.reads)
             basis = graph.basis_for(stage, read, adding=new is not None)
+            if recipe.follows:
+                admission.check_mode(stage, self._mode)
             if stage.definition is None or stage.derived:
                 stage = await loading.define(work, stage, result)
             mode = "overwrite" if new is None else self._mode
@@ -112,13 +115,10 @@ class _Derivation:
                 work.key(),
                 filename=f"{self._name}.jsonl",
                 mode=mode,
-                read=loading.JSON_LINES,
                 force=new is not None,
                 basis=basis,
             )
-            return await loading.send(
-                work, self._name, request, loading.upload_of(result, stage, mode)
-            )
+            return await loading.send_result(work, stage, request, result)
 
     async def _new_loads(
         self, snapshot: inputs.Snapshot, stage: Dataset, read: dict[str, Dataset]

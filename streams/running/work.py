@@ -31,7 +31,7 @@ from forebay.schemas.automation.sql_text import Statement, identifier, names_in,
 from forebay.schemas.commands import CommitOperation, StartJob
 from forebay.schemas.errors import ForebayError
 from forebay.schemas.execution import Execution, Job, Request
-from forebay.schemas.names import derived_id, qualify, quote
+from forebay.schemas.names import derived_id, new_id, qualify, quote
 from forebay.streams.log.secrets import credentials_of
 from forebay.streams.log.tokens import Tokens
 from forebay.streams.owning.resources import Resources
@@ -101,6 +101,7 @@ class Work:
         self.sample: Sample | None = None
         self._ledger = ledger
         self._at = at
+        self._label = new_id()
         self._secrets: set[str] = set()
 
     def key(self, *parts: object) -> str:
@@ -179,7 +180,11 @@ class Work:
                 aliases[each.alias] = name_at(await self.located(each.place))
         for schema in path:
             identifier(schema)
-        async with open_session(gateway, settings.sql_seconds, path, snapshot) as session:
+        of_run = f"forebay job {self.run.id}"
+        label = f"{of_run} {self._label}"
+        async with open_session(gateway, settings.sql_seconds, label, path, snapshot) as session:
+            if self.step.tries > 1 or self.run.stopping:
+                await session.end_orphans(of_run)
             for alias, table in aliases.items():
                 await session.execute(f"CREATE TEMP VIEW {quote(alias)} AS TABLE {table}")
             yield session

@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 
 U, R, X, A = "upload", "read", "execute", "administer"
 ANY, OPEN, ALL_DATASETS = {U, R, X, A}, None, set()
+RECIPES = ("sources", "models", "specifications", "stages", "scenarios")
 # Who may call each route. `upload` is on an execution of its own here.
 ALLOWED = {
     "post /v1/datasets/{name}/files": {U, A},
@@ -47,6 +48,31 @@ ALLOWED = {
     "delete /v1/datasets/{name}/table": {A},
     "delete /v1/executions/{id}": {A},
     "post /v1/datasets/{name}/adopt": ALL_DATASETS,
+    "delete /v1/datasets/{name}": {A},
+    **{f"get /v1/{plural}": ANY for plural in (*RECIPES, "schedules", "jobs")},
+    **{f"get /v1/{plural}/{{name}}": {R, X, A} for plural in RECIPES},
+    **{
+        f"{method} /v1/{plural}/{{name}}": {A} for plural in RECIPES for method in ("put", "delete")
+    },
+    "get /v1/sources/{name}": ANY,
+    "put /v1/sources/{name}": ALL_DATASETS,
+    "delete /v1/sources/{name}": ALL_DATASETS,
+    **{
+        f"{method} /v1/{plural}/{{name}}/schedules/{{schedule}}": {R, X, A}
+        if method == "get"
+        else {A}
+        for plural in ("stages", "scenarios")
+        for method in ("get", "put", "delete")
+    },
+    "post /v1/schedules/preview": ANY,
+    "post /v1/scenarios/{name}/operations": {A},
+    "put /v1/scenarios/{name}/operations/{operation}": {A},
+    "delete /v1/scenarios/{name}/operations/{operation}": {A},
+    "post /v1/scenarios/{name}/operations/{operation}/run": {X, A},
+    "post /v1/scenarios/{name}/run": {X, A},
+    "post /v1/stages/{name}/run": {X, A},
+    "post /v1/stages/{name}/rebuild": {X, A},
+    "get /v1/jobs/{id}": {R, X, A},
     "get /v1/tokens": ALL_DATASETS,
     "post /v1/tokens": ALL_DATASETS,
     "delete /v1/tokens/{token}": ALL_DATASETS,
@@ -72,6 +98,7 @@ def routes(server):
 def call(http, route, dataset, execution_id):
     method, path = route.split()
     values = {"name": dataset, "id": execution_id, "token": "x", "event": "forebay.load.completed"}
+    values |= {"schedule": "x", "operation": "x"}
     query = {
         "/v1/events": {"follow": "false", "after": "start"},
         "/v1/preview": {"dataset": dataset},
@@ -88,7 +115,7 @@ def test_the_table_has_every_route(server):
 def test_every_route_with_every_role(server, dataset, role):
     server.define(dataset, {"a": "integer"})
     own = server.token_for(dataset, {dataset: U}).load(dataset, "a\n1\n")
-    http = server.token_for(dataset, {f"{dataset[:-1]}*": role}).http
+    http = server.token_for(dataset, {f"{dataset[:-1]}*": role, f"*:{dataset}": role}).http
 
     for route in routes(server):
         status = call(http, route, dataset, own["id"]).status_code

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tests.benchmarks import admission, clients, loads, undoing
+from tests.benchmarks import admission, clients, loads, pipelines, undoing
 from tests.benchmarks.bench import fresh_bench
 
 # Each yields lines of the report.
@@ -14,6 +14,7 @@ USUAL = (
     *(loads.against_copy, loads.small_file, loads.formats, loads.large_file),
     *(admission.rules_and_rejects, admission.only_rejects, admission.upserts, loads.warm_start),
     *(undoing.rollback, undoing.latest_rollback, undoing.replay, clients.clients),
+    pipelines.stages,
 )
 MEASURES = {measure.__name__: measure for measure in (*USUAL, loads.large_formats)}
 

@@ -10,12 +10,14 @@ import sys
 from forebay.compose.main import main
 from forebay.projections.ledger import Ledger
 from forebay.projections.projector import Projector
+from forebay.projections.sandbox.session import Session
 from forebay.projections.writing import Write
 from forebay.schemas import events
 from forebay.schemas.commands import CompleteJob, CompleteUpload, Conclude, Execute
 from forebay.streams.log.writer import LogWriter
 from forebay.streams.owning.attempt import Attempt
 from forebay.streams.refolding.stored_loads import StoredLoads
+from forebay.streams.running.work import Engine, Work
 from forebay.streams.validation.validator import Validator
 
 
@@ -41,7 +43,24 @@ def has_load(outgoing):
 
 def dies_at(point):
     """The points are the rows of the architecture's tables of what a crash leaves behind."""
+    point, _, dataset = point.partition(":")
     match point:
+        case "uploaded_by_run":
+            die_after(
+                LogWriter, "command", lambda c: isinstance(c, Execute) and dataset in c.dataset
+            )
+        case "loaded_by_run":
+            ended = Engine.ended
+
+            async def never_told(self, execution_id):
+                found = await ended(self, execution_id)
+                return die() if found.kind == "load" and dataset in found.dataset else found
+
+            Engine.ended = never_told
+        case "announced":
+            die_after(Work, "announce")
+        case "sql_committed":
+            die_after(Session, "commit")
         case "started":
             die_after(LogWriter, "command", lambda command: isinstance(command, Execute))
         case "uploaded":

@@ -97,6 +97,7 @@ CREATE INDEX ledger_executions_erasing ON ledger_executions (dataset) WHERE eras
 CREATE INDEX ledger_executions_open ON ledger_executions (dataset) WHERE status IN ('running', 'waiting');
 CREATE INDEX ledger_executions_of_job ON ledger_executions (job) WHERE job IS NOT NULL;
 CREATE INDEX ledger_executions_pulled ON ledger_executions (dataset) WHERE source IS NOT NULL;
+CREATE INDEX ledger_executions_withdrawn ON ledger_executions (dataset) WHERE erasure IS NOT NULL OR status = 'rolled_back';
 CREATE INDEX ledger_executions_content ON ledger_executions (dataset, sha256) WHERE status = 'loaded';
 CREATE INDEX ledger_executions_key ON ledger_executions (dataset, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
