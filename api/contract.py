@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from forebay.schemas.access import Grant, SenderName, Token
+from forebay.schemas.access import Caller, Grant, SenderName, Token
 from forebay.schemas.automation.views import JobView
 from forebay.schemas.definition import Definition, Mode
-from forebay.schemas.execution import Execution, Scope
+from forebay.schemas.execution import Execution, Scope, Status
+from forebay.schemas.filters import as_instant
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.spans import SPAN
 
@@ -52,6 +53,7 @@ class RunQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ) = None
     dry_run: Annotated[bool, Meta(description="Validate, and load nothing.")] = False
     force: Annotated[bool, Meta(description="Load it even if it repeats an earlier file.")] = False
+    hold: Annotated[bool, Meta(description="Validate, and then wait for approval.")] = False
     process_id: ProcessId | None = None
 
 
@@ -80,6 +82,9 @@ class PreviewQuery(AboutFile, frozen=True, kw_only=True):
 
 class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     field: Annotated[str, Meta(description="Only this field.")] | None = None
+    sample: (
+        Annotated[int, Meta(ge=1000, le=10**9, description="Look at about so many rows.")] | None
+    ) = None
 
 
 class ApprovalQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -188,6 +193,65 @@ class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ) = None
 
 
+class RowsQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    order: Annotated[
+        Literal["sent", "stored"], Meta(description="`stored` is quick on a table of any size.")
+    ] = "sent"
+    as_text: Annotated[bool, Meta(description="Give each value as text.")] = False
+
+
+class SummaryQuery(Paging, frozen=True, kw_only=True):
+    search: Annotated[_Identifier, Meta(description="Only names that contain this.")] | None = None
+
+
+class LastResult(Struct, frozen=True):
+    execution: str
+    status: Status
+    filename: str | None
+    rejected: int
+
+
+class DatasetSummary(Struct, frozen=True, kw_only=True):
+    name: str
+    # Null for a token that may only upload.
+    rows: int | None
+    last_loaded_at: datetime | None
+    due_at: datetime | None
+    late: bool
+    last_result: LastResult | None
+
+
+class ActivityQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    since: Annotated[str, Meta(max_length=64, description="The start of the first step.")]
+    step_hours: Annotated[int, Meta(ge=1, le=8784, description="The length of a step.")] = 24
+    dataset: Annotated[_Identifier, Meta(description="Only this dataset's.")] | None = None
+
+    def __post_init__(self) -> None:
+        as_instant(self.since)
+
+    @property
+    def start(self) -> datetime:
+        return as_instant(self.since)
+
+
+class DefinitionVersion(Struct, frozen=True, kw_only=True):
+    version: int
+    at: datetime
+    # The file that led to it, unless it was declared.
+    execution: str | None
+    definition: Definition
+
+
+class SessionView(Caller, frozen=True, kw_only=True):
+    max_upload_bytes: int
+    # Given only at sign-in. Send it as X-CSRF-Token.
+    csrf: str | None
+
+
+class Ticket(Struct, frozen=True):
+    path: str
+
+
 class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
     """A definition, and what Forebay knows of its dataset. It can be sent back as it is."""
 
@@ -197,6 +261,8 @@ class DatasetView(Definition, frozen=True, kw_only=True, omit_defaults=True):
     inferred: bool | None = None
     # The highest load number given out.
     loads: int | None = None
+    # By the log, so without rows that other programs have added or removed.
+    rows: int | None = None
     # False after a drop, until the next load.
     has_table: bool | None = None
     last_loaded_at: datetime | None = None

@@ -7,6 +7,7 @@ import click
 
 from forebay.api.cli import (
     applying,
+    console,
     datasets,
     history,
     insight,
@@ -107,7 +108,7 @@ for command in (
     ),
     *(insight.preview, insight.analyze),
     *(applying.apply, runs.run, runs.jobs, schedules.schedule, *recipes.GROUPS.values()),
-    *(operating.status, operating.events, operating.token),
+    *(console.open_console, operating.status, operating.events, operating.token),
     *(local.up, local.down, local.info),
 ):
     forebay.add_command(command)

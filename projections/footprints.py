@@ -24,8 +24,21 @@ def written_by(loads: Sequence[Execution], side: str = "t") -> str:
     return f"{side}.{LOAD_COLUMN} IN ({numbers})" if loads else "false"
 
 
-def on_pages(first: int, last: int) -> str:
+def _on_pages(first: int, last: int) -> str:
     return f"ctid >= '({max(first - _SPARE_PAGES, 0)},0)' AND ctid < '({last},0)'"
+
+
+async def rows_of(connection: Connection, table: str, loads: Sequence[Execution]) -> str:
+    """A condition for the rows of loads that follow one another. It may name their pages."""
+    if not loads:
+        return "false"
+    chosen = f"{LOAD_COLUMN} BETWEEN {loads[0].number} AND {loads[-1].number}"
+    if pages := await connection.fetchrow(_SQL["span"], [each.id for each in loads]):
+        near = f"{chosen} AND {_on_pages(*pages)}"
+        found = await connection.fetchval(f"SELECT count(*) FROM {table} WHERE {near}")
+        if found == sum(each.rows.good for each in loads):
+            return near
+    return chosen
 
 
 class Footprints:
@@ -51,7 +64,7 @@ class Footprints:
         most = sum(load.rows.good for load in loads)
         spans = await connection.fetch(_SQL["take_pages"], [load.id for load in loads])
         if len(spans) == len(loads):
-            within = on_pages(min(span[0] for span in spans), max(span[1] for span in spans))
+            within = _on_pages(min(span[0] for span in spans), max(span[1] for span in spans))
             deleted = await count(connection, f"{delete} AND {within}")
         if deleted < most:
             deleted += await count(connection, delete)

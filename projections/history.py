@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 import asyncpg
@@ -15,13 +15,14 @@ from forebay.projections.database import Database
 from forebay.projections.projector import channel
 from forebay.projections.sql import statements
 from forebay.projections.states import executions_in
-from forebay.schemas.access import OVERSEERS, Caller
+from forebay.schemas.access import OVERSEERS, Caller, Role
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import ERASED, SEE_HISTORY, Failure, NotFoundError, UnavailableError
 from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Execution, Results
 from forebay.schemas.filters import HistoryFilter, as_instant
 from forebay.schemas.pages import Page
+from forebay.schemas.status import Activity
 from forebay.schemas.validations import BatchResult, Cause, Reject, RejectFilter, decode_result
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ _SQL = statements("history")
 _POLL_SECONDS = 1  # in case a notification is missed
 # The other kinds of job leave their mark on the executions that they concern.
 _LISTED_KINDS = ("load", "adopt", "drop", "rebuild")
+_UPLOAD: tuple[Role, ...] = ("upload",)
 _ALL = RejectFilter()
 
 
@@ -44,10 +46,12 @@ class History:
         return _dataset(rows[0]) if rows else None
 
     async def datasets(
-        self, patterns: Iterable[str], after: str | None, limit: int
+        self, patterns: Iterable[str], after: str | None, limit: int, containing: str | None = None
     ) -> Page[Dataset]:
         named = list(map(like, patterns))
-        rows = await self._database.fetch(_SQL["datasets"], after or "", limit + 1, named)
+        rows = await self._database.fetch(
+            _SQL["datasets"], after or "", limit + 1, named, containing or ""
+        )
         return _page(rows, limit, _dataset)
 
     async def find_execution(self, execution_id: str) -> Execution | None:
@@ -75,7 +79,7 @@ class History:
     ) -> Page[Execution]:
         """Those that the caller sees, of one dataset or of all, newest first."""
         seen = list(map(like, caller.patterns(OVERSEERS)))
-        own = list(map(like, caller.patterns(["upload"])))
+        own = list(map(like, caller.patterns(_UPLOAD)))
         recipes = list(map(like, caller.recipe_patterns(OVERSEERS)))
         listed = (*_LISTED_KINDS, *["run"] * bool(chosen.process_id))
         tests: dict[str, Sequence[object]] = {
@@ -107,10 +111,12 @@ class History:
     ) -> Page[Reject]:
         """In file order."""
         start = (execution.id, execution.attempt, -1 if after is None else after)
-        only = (chosen.kind, chosen.member, chosen.field, chosen.code)
-        return _page(
-            await self._database.fetch(_SQL["rejects"], *start, limit + 1, *only), limit, _reject
+        cause = (chosen.kind, chosen.field, chosen.code)
+        query, more = (
+            ("rejects_by_cause", cause) if any(c is not None for c in cause) else ("rejects", ())
         )
+        rows = await self._database.fetch(_SQL[query], *start, limit + 1, chosen.member, *more)
+        return _page(rows, limit, _reject)
 
     async def all_rejects(
         self, execution: Execution, chosen: RejectFilter = _ALL
@@ -137,6 +143,25 @@ class History:
     async def closing_result(self, execution: Execution) -> BatchResult | None:
         [row] = await self._database.fetch(_SQL["execution"], execution.id)
         return decode_result(row["result"]) if row["result"] else None
+
+    async def definitions(self, name: str, below: int | None, limit: int) -> Page[Fact]:
+        rows = await self._database.fetch(_SQL["definitions"], name, below, limit + 1)
+        return _page(rows, limit, lambda row: decode_fact(row["event"]))
+
+    async def latest_loads(self, caller: Caller, datasets: Sequence[str]) -> list[Execution]:
+        seen = list(map(like, caller.patterns(OVERSEERS)))
+        return executions_in(
+            await self._database.fetch(_SQL["latest_loads"], datasets, seen, caller.name)
+        )
+
+    async def activity(
+        self, caller: Caller, dataset: str | None, start: datetime, step: timedelta
+    ) -> list[Activity]:
+        seen, own = (list(map(like, caller.patterns(roles))) for roles in (OVERSEERS, _UPLOAD))
+        rows = await self._database.fetch(
+            _SQL["activity"], start, step, dataset, seen, own, caller.name
+        )
+        return [Activity(*row) for row in rows]
 
     async def latest_runs(self, subjects: Sequence[str]) -> list[Execution]:
         return executions_in(await self._database.fetch(_SQL["latest_runs"], subjects))

@@ -1,7 +1,7 @@
 """Projects one partition's events and validation results into the history tables."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -80,6 +80,8 @@ class Projector:
                 _reject_row(*key, reject) for result in fresh for reject in result.rejects
             ]:
                 await connection.copy_records_to_table("rejects", records=rejects)
+                causes = [(*key, *row) for result in fresh for row in _causes(result.rejects)]
+                await connection.copy_records_to_table("causes", records=causes)
             if fresh:
                 summary = to_json(replace(fresh[-1], rejects=[], defaults=b""))
                 await connection.execute(_SQL["save_progress"], *key, latest, summary)
@@ -98,10 +100,9 @@ class Projector:
                     continue  # the outbox sent it twice
                 dataset, execution = evolve(dataset, execution, fact)
                 news.update(await self._answer(connection, fact.event))
-                if isinstance(fact.event, events.RecipeSaved):
-                    await connection.execute(
-                        _SQL["keep_version"], name, fact.event.version, encode_fact(fact)
-                    )
+                if isinstance(event := fact.event, events.RecipeSaved | events.DatasetDefined):
+                    version = (name, event.type, event.version, encode_fact(fact))
+                    await connection.execute(_SQL["keep_version"], *version)
                 if execution is not None:
                     news.add(execution.id)
                     told.append((execution.id, fact.sequence, encode_fact(fact)))
@@ -127,6 +128,15 @@ class Projector:
         error = event.error if isinstance(event, events.CommandDeclined) else None
         await connection.execute(_SQL["answer"], command, error and to_json(error))
         return [command]
+
+
+def _causes(rejects: Sequence[Reject]) -> Iterator[tuple[object, ...]]:
+    offsets = defaultdict[tuple[object, ...], list[int]](list)
+    for reject in rejects:
+        for error in reject.errors:
+            offsets[reject.kind, error.field, error.code].append(reject.offset)
+    for cause, found in offsets.items():
+        yield rejects[0].offset, rejects[-1].offset, found[0], *cause, len(found)
 
 
 def _reject_row(execution: str, attempt: int, reject: Reject) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from msgspec import Raw
 from forebay.projections.database import Connection, Database, Link, refusals
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import NotFoundError
-from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote, quote_all
+from forebay.schemas.names import LINE_COLUMN, LOAD_COLUMN, quote
 from forebay.schemas.pages import Page
 from forebay.schemas.table_schema import Field
 
@@ -21,32 +21,51 @@ AS_LINES = {"format": "csv", "quote": "\x01", "delimiter": "\x02"}
 _FORMULA = r"(^|[;\t\r\n])(\s*[-=+@])"
 
 
-def relation_of(dataset: Dataset) -> str:
+def relation_of(dataset: Dataset, sampling: str = "") -> str:
     """What to select its rows from. An adopted table's columns come in their fields' types."""
     if not (dataset.definition and dataset.has_table):
         raise NotFoundError("no_table", f"{dataset.name} has no table until a file loads into it.")
     if dataset.adoption is None:
-        return dataset.table
+        return f"{dataset.table} {sampling}"
     pairs = zip(dataset.definition.schema.columns, dataset.columns(dataset.definition), strict=True)
     columns = [
         quote(name) if kind == own else f"{quote(name)}::text::{kind}"
         for (name, kind), (_, own) in pairs
     ]
-    return f"(SELECT {', '.join(columns)}, {_ORDER} FROM {dataset.table}) AS adopted"
+    return (
+        f"(SELECT {', '.join(columns)}, {_ORDER}, ctid FROM {dataset.table} {sampling}) AS adopted"
+    )
 
 
 async def page_of_rows(
-    database: Database, table: str, fields: Sequence[Field], after: tuple[int, int], limit: int
+    database: Database,
+    table: str,
+    fields: Sequence[Field],
+    after: tuple[int, int],
+    limit: int,
+    *,
+    as_stored: bool,
+    as_text: bool,
 ) -> Page[Raw]:
-    """In the order they were sent. PostgreSQL writes the JSON, so that no digit is lost."""
-    names = quote_all([*(field.name for field in fields), LOAD_COLUMN, LINE_COLUMN])
+    """PostgreSQL writes the JSON, so that no digit is lost.
+
+    No index has the order they were sent in, so that takes a scan.
+    """
+    values = [f"{quote(f.name)}{'::text' * as_text} AS {quote(f.name)}" for f in fields]
+    row = f"(SELECT row_to_json(each.*) FROM (SELECT {', '.join(values)}, {_ORDER}) AS each)"
+    if as_stored:
+        place = "(ctid::text::point)[0]::bigint, (ctid::text::point)[1]::bigint"
+        chosen = f"ctid > '({min(after[0], 2**32 - 1):d},{min(after[1], 2**16 - 1):d})'"
+    else:
+        place, chosen = _ORDER, f"({_ORDER}) > ({after[0]:d}, {after[1]:d}) ORDER BY {_ORDER}"
     async with database.snapshot() as connection:
+        if as_stored:  # only a range scan is sure to go from the first page on
+            await connection.execute(
+                "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0"
+            )
         with refusals():
             rows = await connection.fetch(
-                f"SELECT {_ORDER}, row_to_json(page.*) FROM (SELECT {names} FROM {table} "
-                f"WHERE ({_ORDER}) > ($1::bigint, $2) ORDER BY {_ORDER} LIMIT $3) AS page",
-                *after,
-                limit + 1,
+                f"SELECT {place}, {row} FROM {table} WHERE {chosen} LIMIT {limit + 1:d}"
             )
     cursor = "{}.{}".format(*rows[limit - 1]) if len(rows) > limit else None
     return Page([Raw(row[2]) for row in rows[:limit]], cursor)

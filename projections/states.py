@@ -75,6 +75,11 @@ def _execution_row(e: Execution) -> tuple[object, ...]:
         *(e.id, e.dataset, e.kind, e.filename, request.sender, request.process_id),
         *(request.idempotency_key, e.started_at, e.status, e.attempt, e.upload and e.upload.id),
         *(e.content and e.content.sha256, e.duplicate_of, e.uploaded_at, e.finished_at, place),
-        *(e.resets, e.rows.good > 0, e.hidden, e.erasure, to_json(e)),
-        *(request.jobs[-1] if request.jobs else None, request.source, request.stamp),
+        *(e.resets, e.rows.good, e.hidden, e.erasure, to_json(e)),
+        *(
+            request.jobs[-1] if request.jobs else None,
+            request.source,
+            request.stamp,
+            e.rows.rejected,
+        ),
     )

@@ -201,6 +201,8 @@ def _reasons(dataset: Dataset, execution: Execution, found: Conclude) -> Iterato
             f"It has the name of the load {resembles}, and mostly the same rows. To correct that "
             f"load, terminate this one and post the file with `replaces={resembles}`.",
         )
+    if execution.request.hold:
+        yield Failure("held_on_request", "It was sent to be looked at before it loads.")
     if dataset.definition and dataset.definition.require_approval:
         yield Failure("approval_required", f"Every load into {dataset.name} needs approval.")
 

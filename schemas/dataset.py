@@ -86,6 +86,8 @@ class Dataset(Standing, frozen=True, kw_only=True):
     # Whether its fields are those of a query's result, and so follow that.
     derived: bool = False
     adoption: Adoption | None = None
+    # How many its live executions leave in its table.
+    rows: int = 0
     # The highest load number given out.
     loads: int = 0
     # The format, delimiter and row delimiter of the first load.

@@ -37,9 +37,26 @@ def evolve(
         if execution.kind == "run":
             execution = evolve_run(execution, fact)
     dataset = _evolve_freshness(replace(dataset, sequence=fact.sequence), fact)
+    dataset = replace(dataset, rows=max(_rows_after(dataset, execution, event), 0))
     dataset = evolve_lineage(_evolve_dataset(dataset, execution, event), execution, event)
     automation = evolve_automation(dataset.automation, execution, event)
     return replace(dataset, automation=automation), execution
+
+
+def _rows_after(dataset: Dataset, execution: Execution | None, event: Event) -> int:
+    match event:
+        # What a file does at an earlier place in the order comes as a refold.
+        case events.LoadCompleted(rows=rows, load_number=number) if number > dataset.loads:
+            if event.mode == "overwrite":
+                return rows.good - rows.superseded
+            return dataset.rows + rows.inserted + event.taken_over
+        # A rebuild only takes back what other programs did.
+        case events.TableRefolded(rows=rows) if execution and execution.kind != "rebuild":
+            return dataset.rows + rows.inserted - rows.deleted
+        case events.TableDropped():
+            return 0
+        case _:
+            return dataset.rows
 
 
 def _evolve_freshness(dataset: Dataset, fact: Fact) -> Dataset:

@@ -89,6 +89,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expected_rows: int | None = None
     dry_run: bool = False
     force: bool = False
+    hold: bool = False
     replaces: str | None = None
     idempotency_key: str | None = None
     # The sender's name for the larger run that this is a part of.

@@ -67,5 +67,7 @@ class FieldAnalysis(Struct, frozen=True, kw_only=True):
 class Analysis(Struct, frozen=True, kw_only=True):
     dataset: str
     load_number: int | None
+    # Those that were looked at.
     rows: int
+    sampled: bool
     fields: list[FieldAnalysis]

@@ -38,3 +38,14 @@ class Overview(Struct, frozen=True, kw_only=True):
     behind_log: dict[str, Failure]
     # Only for those who may read every dataset.
     health: Health | None
+
+
+class Activity(Struct, frozen=True):
+    """The files that began in one step of time."""
+
+    start: datetime
+    files: int
+    # Of those that are live.
+    loaded: int
+    # Also of those that failed or wait.
+    rejected: int

@@ -62,7 +62,8 @@ def test_the_manual_names_no_command_that_is_missing():
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
         linked = (page.parent / target) if target else page
-        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+        assert linked.exists()
+        headings = anchor and re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
         assert not anchor or anchor in [
             re.sub("[,']", "", h.lower()).replace(" ", "-") for h in headings
         ]

@@ -19,7 +19,7 @@ from forebay.api.client.transport import (
     Transport,
     path_of,
 )
-from forebay.api.contract import DatasetView, Done, NewToken, TokenRequest
+from forebay.api.contract import DatasetView, Done, NewToken, Ticket, TokenRequest
 from forebay.schemas.access import Grant, Token
 from forebay.schemas.automation.recipes import Family
 from forebay.schemas.errors import ForebayError, UsageError
@@ -276,6 +276,10 @@ class Client:
         return self._call(
             "POST", path_of("tokens"), NewToken, {}, content=msgspec.json.encode(asked)
         )
+
+    def console_link(self) -> str:
+        """It signs a browser in as this token, once, within two minutes."""
+        return self.url + self._call("POST", path_of("session", "tickets"), Ticket, {}).path
 
     def tokens(self) -> list[Token]:
         return self._call("GET", path_of("tokens"), Page[Token], {}).items

@@ -12,6 +12,7 @@ class RunOptions(TypedDict, total=False):
     expected_rows: int
     dry_run: bool
     force: bool
+    hold: bool
     process_id: str
     infer: bool
 

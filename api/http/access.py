@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
+from forebay.api.http import passes
+from forebay.api.http.passes import Pass
 from forebay.api.http.services import Services
 from forebay.schemas.access import ADMINISTRATOR, Caller, Role, lacks
 from forebay.schemas.errors import NotFoundError, UnauthorizedError
@@ -32,11 +34,27 @@ def authenticate(connection: Connection) -> Caller:
         return ADMINISTRATOR
     if secret and (token := services.tokens.holder_of(secret)):
         return token
+    if secret is None and (caller := _by_session(services, connection)):
+        return caller
     raise UnauthorizedError(
         "unauthorized",
         "Send a token that is neither expired nor revoked, as `Authorization: Bearer TOKEN`. "
         "For the local stack, `forebay info` shows one.",
     )
+
+
+def holder_of(services: Services, given: Pass) -> Caller | None:
+    return services.tokens.valid(given.token_id) if given.token_id else ADMINISTRATOR
+
+
+def _by_session(services: Services, connection: Connection) -> Caller | None:
+    """Even a GET needs the CSRF token, as other ports of the host are sent the cookie too."""
+    cookie = connection.cookies.get(passes.cookie_name(services.settings), "")
+    session = passes.opened(services.settings, "session", cookie)
+    csrf = connection.headers.get(passes.CSRF_HEADER)
+    if csrf is None and connection.scope.get("method") == "GET":
+        csrf = connection.query_params.get(passes.CSRF_PARAMETER)
+    return holder_of(services, session) if session and matches(csrf, session.nonce) else None
 
 
 async def authorize(connection: Connection, handler: BaseRouteHandler) -> None:

@@ -8,6 +8,7 @@ from litestar.handlers import HTTPRouteHandler
 
 from forebay.api.http import (
     asyncapi,
+    console,
     datasets,
     event_stream,
     executions,
@@ -16,11 +17,13 @@ from forebay.api.http import (
     monitoring,
     openapi,
     operations,
+    overview,
     recipes,
     rejects,
     rows,
     runs,
     schedules,
+    sessions,
     tokens,
     tus,
 )
@@ -49,7 +52,10 @@ def create_app(services: Services) -> Litestar:
         event_stream,
         tokens,
         monitoring,
+        overview,
+        sessions,
         asyncapi,
+        console,
     )
     routes = [
         each

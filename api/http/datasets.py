@@ -3,8 +3,8 @@
 from litestar import Response, get, put
 from msgspec import structs
 
-from forebay.api.contract import DatasetView, Done, Paging, Password, Waiting
-from forebay.api.http.decoding import body, query
+from forebay.api.contract import DatasetView, DefinitionVersion, Done, Paging, Password, Waiting
+from forebay.api.http.decoding import body, numeric_cursor, query
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.history import History
@@ -13,6 +13,7 @@ from forebay.schemas.commands import Define, SetArchivePassword
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.definition import Definition
 from forebay.schemas.errors import NotFoundError
+from forebay.schemas.events import DatasetDefined
 from forebay.schemas.names import check_dataset_name, new_id
 from forebay.schemas.pages import Page
 from forebay.schemas.settings import MIB
@@ -36,7 +37,7 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
         await _check_reach(request, name, definition)
     if not await services.carry_out(command, seconds):
         return Response(DatasetView(**structs.asdict(definition), name=name), status_code=202)
-    return Response(_view(await known_dataset(services.history, name)))
+    return Response(_view(request, await known_dataset(services.history, name)))
 
 
 @put(
@@ -78,7 +79,23 @@ def _wrap_table_schema(sent: object) -> object:
 @get("/v1/datasets/{name:str}", **described(needs=("upload", *OVERSEERS)))
 async def get_dataset(request: HttpRequest, name: str) -> DatasetView:
     """A dataset's definition."""
-    return _view(await known_dataset(services_of(request).history, name))
+    return _view(request, await known_dataset(services_of(request).history, name))
+
+
+@get("/v1/datasets/{name:str}/versions", **described(Paging, needs=OVERSEERS))
+async def list_versions(request: HttpRequest, name: str) -> Page[DefinitionVersion]:
+    """A dataset's definitions, newest first."""
+    history, paging = services_of(request).history, query(request, Paging)
+    await known_dataset(history, name)
+    page = await history.definitions(name, numeric_cursor(paging.cursor), paging.limit)
+    versions = [
+        DefinitionVersion(
+            version=e.version, at=fact.time, execution=e.execution, definition=e.definition
+        )
+        for fact in page.items
+        if isinstance(e := fact.event, DatasetDefined)
+    ]
+    return Page(versions, page.next)
 
 
 @get("/v1/datasets", **described(Paging, needs="token"))
@@ -88,7 +105,7 @@ async def list_datasets(request: HttpRequest) -> Page[DatasetView]:
     page = await services_of(request).history.datasets(
         request.user.patterns(["upload", *OVERSEERS]), paging.cursor, paging.limit
     )
-    return Page([_view(dataset) for dataset in page.items], page.next)
+    return Page([_view(request, dataset) for dataset in page.items], page.next)
 
 
 async def known_dataset(history: History, name: str) -> Dataset:
@@ -105,7 +122,7 @@ def definition_of(dataset: Dataset) -> Definition:
     return dataset.definition
 
 
-def _view(dataset: Dataset) -> DatasetView:
+def _view(request: HttpRequest, dataset: Dataset) -> DatasetView:
     return DatasetView(
         **structs.asdict(definition_of(dataset)),
         name=dataset.name,
@@ -113,6 +130,7 @@ def _view(dataset: Dataset) -> DatasetView:
         version=dataset.version,
         inferred=dataset.inferred,
         loads=dataset.loads,
+        rows=dataset.rows if request.user.has(OVERSEERS, dataset.name) else None,
         has_table=dataset.has_table,
         last_loaded_at=dataset.last_loaded_at,
         due_at=dataset.due_at,

@@ -12,6 +12,7 @@ import msgspec
 import yaml
 from msgspec import Struct
 
+from forebay.api.http.passes import CSRF_PARAMETER
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.api.plain_yaml import PlainYaml, explained
 from forebay.schemas.errors import UsageError
@@ -28,7 +29,8 @@ def query(request: HttpRequest, kind: type[S]) -> S:
 
 
 def parameters(request: HttpRequest) -> dict[str, str]:
-    return known_only(request.query_params.multi_items(), request.route_handler.opt["query"])
+    pairs = (pair for pair in request.query_params.multi_items() if pair[0] != CSRF_PARAMETER)
+    return known_only(pairs, request.route_handler.opt["query"])
 
 
 def known_only(pairs: Iterable[tuple[str, str]], kinds: Iterable[type[Struct]]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from forebay.projections.analysis import analyse
 from forebay.projections.states import new_dataset
 from forebay.schemas.access import lacks
 from forebay.schemas.errors import RefusedError, UsageError
-from forebay.schemas.execution import Request
+from forebay.schemas.execution import Execution, Request
 from forebay.schemas.insight import Analysis, Preview
 from forebay.schemas.names import check_dataset_name
 from forebay.schemas.options import ReadOptions
@@ -89,7 +89,7 @@ class _Body:
 @get("/v1/datasets/{name:str}/analysis", **described(AnalysisQuery, errors=(422,), needs=("read",)))
 async def analyse_dataset(request: HttpRequest, name: str) -> Analysis:
     """Nulls, distinct values, range, lengths, commonest values and a histogram for each field."""
-    return await _analyse(request, name, load_number=None)
+    return await _analyse(request, name, None)
 
 
 @get(
@@ -101,14 +101,16 @@ async def analyse_load(request: HttpRequest, id: str) -> Analysis:
     execution = await services_of(request).history.execution(id)
     if execution.status != "loaded":
         raise RefusedError("not_loaded", f"The execution has no rows: it is {execution.status}.")
-    return await _analyse(request, execution.dataset, execution.load_number)
+    return await _analyse(request, execution.dataset, execution)
 
 
-async def _analyse(request: HttpRequest, name: str, load_number: int | None) -> Analysis:
+async def _analyse(request: HttpRequest, name: str, load: Execution | None) -> Analysis:
     services, wanted = services_of(request), query(request, AnalysisQuery).field
     dataset = await known_dataset(services.history, name)
     fields = [f for f in definition_of(dataset).schema.fields if wanted in (None, f.name)]
     if not fields:
         raise UsageError("unknown_field", f"{name} has no field {wanted!r}.")
     async with services.scans:
-        return await analyse(services.database, dataset, fields, load_number)
+        return await analyse(
+            services.database, dataset, fields, load, query(request, AnalysisQuery).sample
+        )

@@ -89,7 +89,8 @@ async def get_status(request: HttpRequest) -> Overview:
         ),
         stale=sorted(name for name in stale_among(stages) if caller.has(OVERSEERS, name)),
         waiting=await executions(HistoryFilter(status="waiting"), False),
-        failed=[each for each in failed if not each.request.dry_run],
+        # A stage's result is told of by its job.
+        failed=[each for each in failed if not (each.request.dry_run or each.request.basis)],
         late=[
             Late(each.name, each.due_at, each.last_loaded_at)
             for each in await monitoring.freshness(services.database, patterns)

@@ -31,6 +31,7 @@ from forebay.schemas.automation.recipes import (
     DerivedStage,
     Family,
     NamedSource,
+    Scenario,
     name_of,
     subject_of,
 )
@@ -253,6 +254,7 @@ async def _views(request: HttpRequest, states: Sequence[Dataset]) -> list[Recipe
             recipe=recipe,
             has_credentials=bool(each.automation.secret) if recipe.family == "source" else None,
             stale=each.name in stale if recipe.family == "stage" else None,
+            titles=[o.title for o in recipe.operations] if isinstance(recipe, Scenario) else None,
             latest_job=jobs.get(each.name),
         )
         for each in states

@@ -8,7 +8,7 @@ from typing import Any, cast
 from litestar import get
 from litestar.response import Stream
 
-from forebay.api.contract import ExportQuery, Paging
+from forebay.api.contract import ExportQuery, Paging, RowsQuery
 from forebay.api.http.datasets import definition_of, known_dataset
 from forebay.api.http.decoding import numeric_cursor, query
 from forebay.api.http.downloads import download
@@ -27,15 +27,20 @@ _MEDIA_TYPES = {
 }
 
 
-@get("/v1/datasets/{name:str}/rows", **described(Paging, errors=(422,), needs=("read",)))
+@get("/v1/datasets/{name:str}/rows", **described(Paging, RowsQuery, errors=(422,), needs=("read",)))
 async def list_rows(request: HttpRequest, name: str) -> Page[dict[str, Any]]:
-    """A dataset's rows, in the order they were sent."""
+    """A dataset's rows, by default in the order they were sent."""
     services, paging = services_of(request), query(request, Paging)
     dataset = await known_dataset(services.history, name)
     load, _, line = (paging.cursor or "0.0").partition(".")
     after = (numeric_cursor(load) or 0, numeric_cursor(line) or 0)
     fields = definition_of(dataset).schema.fields
-    page = await page_of_rows(services.database, relation_of(dataset), fields, after, paging.limit)
+    asked = query(request, RowsQuery)
+    page = await page_of_rows(
+        *(services.database, relation_of(dataset), fields, after, paging.limit),
+        as_stored=asked.order == "stored",
+        as_text=asked.as_text,
+    )
     return cast(Page[dict[str, Any]], page)
 
 

@@ -70,7 +70,7 @@ def info(as_json: bool) -> None:
 
 def _announce(stack: "LocalStack", *, stopped_by: str) -> None:
     click.echo(f"Forebay is ready at {_info(stack).url}")
-    say(f"`forebay info` shows the token and addresses. {stopped_by} stops it.")
+    say(f"`forebay open` opens the console, `forebay info` has the token. {stopped_by} stops it.")
 
 
 def stack_of(settings: Settings) -> "LocalStack":

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager, suppress
 
 import asyncpg
 
+from forebay.projections import footprints
 from forebay.projections.catalog import Catalog
 from forebay.projections.database import Connection, Database, refusals
-from forebay.projections.footprints import on_pages
 from forebay.projections.sandbox.session import Session
 from forebay.projections.sql import statements
 from forebay.projections.timeline import Timeline
@@ -31,16 +31,7 @@ class Snapshot:
         return await Timeline(self._connection, dataset).live(number + 1)
 
     async def rows_of(self, dataset: str, loads: Sequence[Execution]) -> str:
-        """A condition for the rows of its latest loads."""
-        if not loads:
-            return "false"
-        chosen = f"{LOAD_COLUMN} BETWEEN {loads[0].number} AND {loads[-1].number}"
-        if pages := await self._connection.fetchrow(_SQL["pages"], [each.id for each in loads]):
-            near, table = f"{chosen} AND {on_pages(*pages)}", self.datasets[dataset].table
-            found = await self._connection.fetchval(f"SELECT count(*) FROM {table} WHERE {near}")
-            if found == sum(each.rows.inserted for each in loads):
-                return near
-        return chosen
+        return await footprints.rows_of(self._connection, self.datasets[dataset].table, loads)
 
 
 @asynccontextmanager

@@ -18,7 +18,7 @@ WITH RECURSIVE made AS (
 SELECT state FROM made ORDER BY started_at
 
 -- name: version
-SELECT event FROM recipe_versions WHERE subject = $1 AND version = $2
+SELECT event FROM versions WHERE subject = $1 AND type = 'forebay.recipe.saved' AND version = $2
 
 -- name: keyed
 SELECT state FROM {book}_executions
@@ -58,4 +58,4 @@ WHERE (tick_at IS NOT NULL OR awaited IS NOT NULL) AND (tick_at <= $1 OR EXISTS 
 SELECT EXISTS (SELECT FROM {book}_executions WHERE id = ANY ($1) AND status = 'running')
 
 -- name: lock_graph
-SELECT pg_advisory_xact_lock('recipe_versions'::regclass::oid::bigint)
+SELECT pg_advisory_xact_lock('versions'::regclass::oid::bigint)

@@ -5,6 +5,9 @@ SELECT pg_relation_size($1::text::regclass) / current_setting('block_size')::int
 INSERT INTO footprints (execution, first_page, last_page)
 VALUES ($2, $3, pg_relation_size($1::text::regclass) / current_setting('block_size')::integer)
 
+-- name: span
+SELECT min(first_page), max(last_page) FROM footprints WHERE execution = ANY ($1) HAVING count(*) = cardinality($1)
+
 -- name: take_pages
 DELETE FROM footprints WHERE execution = ANY ($1) RETURNING first_page, last_page
 

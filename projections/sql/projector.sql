@@ -18,12 +18,14 @@ INSERT INTO facts (execution, sequence, event) SELECT * FROM unnest($1::text[], 
 SELECT batch FROM progress WHERE execution = $1 AND attempt = $2
 
 -- name: discard_earlier_attempts
-WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt < $2)
+WITH discarded AS (DELETE FROM progress WHERE execution = $1 AND attempt < $2),
+     sums AS (DELETE FROM causes WHERE execution = $1 AND attempt < $2)
 DELETE FROM rejects WHERE execution = $1 AND attempt < $2
 
 -- name: erase
 WITH chosen AS (SELECT id FROM history_executions WHERE id = ANY ($1) AND erasure IS NOT NULL),
-     erased AS (DELETE FROM progress WHERE execution IN (TABLE chosen))
+     erased AS (DELETE FROM progress WHERE execution IN (TABLE chosen)),
+     sums AS (DELETE FROM causes WHERE execution IN (TABLE chosen))
 DELETE FROM rejects WHERE execution IN (TABLE chosen)
 
 -- name: answer
@@ -38,4 +40,4 @@ ON CONFLICT (partition, metric, label) DO UPDATE SET value = totals.value + excl
 SELECT pg_notify($1, id) FROM unnest($2::text[]) AS id
 
 -- name: keep_version
-INSERT INTO recipe_versions (subject, version, event) VALUES ($1, $2, $3)
+INSERT INTO versions (subject, type, version, event) VALUES ($1, $2, $3, $4)

@@ -24,9 +24,6 @@ WHERE pid = $1 AND usename = $2 AND locktype = 'advisory' LIMIT 1
 -- name: end_session
 SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity WHERE pid = $1 AND usename = $2
 
--- name: pages
-SELECT min(first_page), max(last_page) FROM footprints WHERE execution = ANY ($1) HAVING count(*) = cardinality($1)
-
 -- name: has_load_index
 SELECT EXISTS (
     SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]

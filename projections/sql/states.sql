@@ -13,8 +13,9 @@ ON CONFLICT (name) DO UPDATE SET
 -- name: save_execution
 INSERT INTO {book}_executions VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-    $22, $23, $24
+    $22, $23, $24, $25
 )
 ON CONFLICT (id) DO UPDATE SET
     status = $9, attempt = $10, upload = $11, sha256 = $12, duplicate_of = $13, uploaded_at = $14,
-    finished_at = $15, place = $16, resets = $17, has_rows = $18, hidden = $19, erasure = $20, state = $21
+    finished_at = $15, place = $16, resets = $17, good = $18, hidden = $19, erasure = $20, state = $21,
+    rejected = $25

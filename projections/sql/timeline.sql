@@ -9,7 +9,7 @@ SELECT (SELECT max(place) FROM ledger_executions WHERE dataset = $1 AND place >=
 
 -- name: standing
 SELECT base_load, drop_load, (
-    SELECT max(place) FROM ledger_executions WHERE dataset = $1 AND place > drop_load AND has_rows
+    SELECT max(place) FROM ledger_executions WHERE dataset = $1 AND place > drop_load AND good > 0
 ) IS NOT NULL
 FROM (
     SELECT coalesce(max(place), 0) AS base_load, coalesce(max(place) FILTER (WHERE kind = 'drop'), 0) AS drop_load

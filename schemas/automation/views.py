@@ -69,6 +69,8 @@ class RecipeView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     has_credentials: bool | None = None
     # For a stage: rows that it was built on have been taken back.
     stale: bool | None = None
+    # For a scenario: each operation's main parameter.
+    titles: list[str] | None = None
     latest_job: JobView | None = None
 
 

@@ -22,7 +22,7 @@ _encrypted: dict[str, bytes] = {}
 async def keep_secret(log: LogWriter, settings: Settings, dataset: str, secret: str) -> SecretPlace:
     secret_id = new_id()
     receipt = await log.secret(
-        dataset, secret_id, _cipher(settings.require("secret_key")).encrypt(secret.encode())
+        dataset, secret_id, cipher_of(settings.require("secret_key")).encrypt(secret.encode())
     )
     return SecretPlace(secret_id, await receipt.offset())
 
@@ -52,7 +52,7 @@ async def _read(topics: Topics, settings: Settings, subject: str, place: SecretP
             record = await reader.first(partition, place.offset, place.offset + 1)
         _encrypted[place.id] = record.value if record and record.value else b""
     try:
-        return _cipher(settings.secret_key or "").decrypt(_encrypted[place.id]).decode()
+        return cipher_of(settings.secret_key or "").decrypt(_encrypted[place.id]).decode()
     except InvalidToken:
         raise AcquisitionError(
             "secret_unreadable",
@@ -61,5 +61,5 @@ async def _read(topics: Topics, settings: Settings, subject: str, place: SecretP
         ) from None
 
 
-def _cipher(key: str) -> Fernet:
+def cipher_of(key: str) -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest()))

@@ -44,8 +44,12 @@ class Tokens:
     def holder_of(self, secret: str) -> Token | None:
         stored = self._stored.get(secret.removeprefix("fb_").partition("_")[0])
         if stored and hmac.compare_digest(stored.sha256, _hash(secret)):
-            return stored.token if stored.token.is_valid(datetime.now(UTC)) else None
+            return self.valid(stored.token.id)
         return None
+
+    def valid(self, token_id: str) -> Token | None:
+        stored = self._stored.get(token_id)
+        return stored.token if stored and stored.token.is_valid(datetime.now(UTC)) else None
 
     async def rights_of(self, name: str) -> Rights:
         if name == ADMINISTRATOR.name:

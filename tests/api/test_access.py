@@ -65,6 +65,9 @@ ALLOWED = {
         for method in ("get", "put", "delete")
     },
     "post /v1/schedules/preview": ANY,
+    **dict.fromkeys(("get /v1/summaries", "get /v1/activity", "post /v1/session/tickets"), ANY),
+    **{f"{method} /v1/session": ANY for method in ("post", "get", "delete")},
+    "get /v1/datasets/{name}/versions": {R, X, A},
     "post /v1/scenarios/{name}/operations": {A},
     "put /v1/scenarios/{name}/operations/{operation}": {A},
     "delete /v1/scenarios/{name}/operations/{operation}": {A},
@@ -101,6 +104,7 @@ def call(http, route, dataset, execution_id):
     values |= {"schedule": "x", "operation": "x"}
     query = {
         "/v1/events": {"follow": "false", "after": "start"},
+        "/v1/activity": {"since": "2000-01-01"},
         "/v1/preview": {"dataset": dataset},
     }.get(path)
     headers = {**TUS, "Upload-Length": "0", "Upload-Metadata": encoded(dataset=dataset)}

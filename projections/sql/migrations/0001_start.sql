@@ -80,14 +80,15 @@ CREATE TABLE ledger_executions (
     -- Its load number while it is live.
     place integer,
     resets boolean NOT NULL,
-    has_rows boolean NOT NULL,
+    good bigint NOT NULL,
     hidden boolean NOT NULL,
     erasure text,
     state json NOT NULL,
     -- The run that started it.
     job text COLLATE "C",
     source text,
-    stamp text
+    stamp text,
+    rejected bigint NOT NULL
 );
 CREATE INDEX ledger_executions_order ON ledger_executions (dataset, place) WHERE place IS NOT NULL;
 CREATE INDEX ledger_executions_resets ON ledger_executions (dataset, place) WHERE place IS NOT NULL AND resets;
@@ -155,11 +156,13 @@ CREATE TABLE history_positions (
     validations_offset bigint NOT NULL DEFAULT 0
 );
 
-CREATE TABLE recipe_versions (
+-- The events that gave a subject a new definition or a new recipe.
+CREATE TABLE versions (
     subject text,
+    type text,
     version integer,
     event bytea NOT NULL,
-    PRIMARY KEY (subject, version)
+    PRIMARY KEY (subject, type, version)
 );
 
 CREATE TABLE history_executions (LIKE ledger_executions, PRIMARY KEY (id));
@@ -197,7 +200,23 @@ CREATE TABLE rejects (
     codes text[] NOT NULL,
     reject json NOT NULL
 );
+CREATE INDEX rejects_truncated ON rejects (execution) WHERE truncated;
 CREATE INDEX rejects_in_file_order ON rejects (execution, attempt, "offset");
+
+-- Each stretch of rejects summed up, so that neither a sum nor a search reads them all.
+CREATE TABLE causes (
+    execution text COLLATE "C",
+    attempt integer,
+    -- The offsets of the stretch's first and last reject, and of the first with this cause.
+    start bigint NOT NULL,
+    stop bigint NOT NULL,
+    first bigint NOT NULL,
+    kind text NOT NULL,
+    field text,
+    code text NOT NULL,
+    count integer NOT NULL
+);
+CREATE INDEX causes_in_file_order ON causes (execution, attempt, start);
 
 -- Each execution's events.
 CREATE TABLE facts (
@@ -220,4 +239,9 @@ CREATE TABLE totals (
     label text,
     value double precision NOT NULL,
     PRIMARY KEY (partition, metric, label)
+);
+
+CREATE TABLE spent_tickets (
+    nonce text PRIMARY KEY,
+    spent_at timestamptz NOT NULL DEFAULT now()
 );
