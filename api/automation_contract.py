@@ -41,13 +41,6 @@ BODIES: dict[Family, Any] = {
 }
 
 
-class ChangeQuery(_Query, frozen=True):
-    if_version: (
-        Annotated[int, Meta(ge=0, description="Refuse unless it is at this version, or 0 and new.")]
-        | None
-    ) = None
-
-
 class SaveQuery(_Query, frozen=True):
     dry_run: Annotated[bool, Meta(description="Only say what it would be.")] = False
 

@@ -28,6 +28,13 @@ class Waiting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = 60
 
 
+class ChangeQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    if_version: (
+        Annotated[int, Meta(ge=0, description="Refuse unless it is at this version, or 0 and new.")]
+        | None
+    ) = None
+
+
 class Watching(Waiting, frozen=True, kw_only=True):
     wait: Annotated[
         float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for it to end.")
@@ -78,6 +85,10 @@ class LoadQuery(AboutFile, frozen=True, kw_only=True):
 
 class PreviewQuery(AboutFile, frozen=True, kw_only=True):
     dataset: Annotated[str, Meta(description="Check the file against this dataset.")] | None = None
+    schema: (
+        Annotated[str, Meta(description="A Table Schema in JSON to try in place of the dataset's.")]
+        | None
+    ) = None
 
 
 class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -39,6 +39,7 @@ class Define(Command, frozen=True, kw_only=True, tag="define"):
     id: str
     definition: Definition
     derived: bool = False
+    if_version: int | None = None
 
 
 class SaveRecipe(Command, frozen=True, kw_only=True, tag="save_recipe"):

@@ -77,6 +77,8 @@ def decide(dataset: Dataset, execution: Execution | None, command: commands.Comm
 
 
 def _define(dataset: Dataset, command: commands.Define) -> Event:
+    if conflict := deciding.version_conflict(command, dataset.version if dataset.definition else 0):
+        return conflict
     new = adapted(dataset, command.definition)
     if (new, command.derived) == (dataset.definition, dataset.derived):
         return events.CommandDeclined(command=command.id)

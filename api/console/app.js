@@ -47,6 +47,7 @@ const root = document.getElementById("app");
 let current = {};
 let isCutOff = false;
 let signInFault = null;
+let lastFocused = null;
 
 function paint() {
   if (session.user === undefined) return;
@@ -63,6 +64,15 @@ function paint() {
   root.setAttribute("aria-busy", standing.isBusy);
   if (standing.isCutOff !== isCutOff) (isCutOff = standing.isCutOff), redraw();
   if (hasMoved && !isFirst) scrollTo(0, 0), root.querySelector("main").focus({ preventScroll: true });
+  keepFocus();
+}
+
+/** If what had the focus is gone, it goes to the control of the same label, or else to the page. */
+function keepFocus() {
+  if (!lastFocused || document.activeElement !== document.body || root.querySelector("dialog[open]")) return;
+  const label = lastFocused.getAttribute("aria-label");
+  const heir = label && root.querySelector(`main button[aria-label="${CSS.escape(label)}"]`);
+  (heir || root.querySelector("main")).focus({ preventScroll: true });
 }
 
 function pageFor([section = "", name, ...more]) {
@@ -121,6 +131,7 @@ async function enter() {
 
 applyTheme();
 addEventListener("hashchange", enter);
+addEventListener("focusin", ({ target }) => target.closest("dialog, .menu") || (lastFocused = target));
 // So that "just now" does not stand for ever.
 setInterval(redraw, 30000);
 start(paint, (error) => tell(error.message, "bad"));

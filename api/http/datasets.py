@@ -3,7 +3,15 @@
 from litestar import Response, get, put
 from msgspec import structs
 
-from forebay.api.contract import DatasetView, DefinitionVersion, Done, Paging, Password, Waiting
+from forebay.api.contract import (
+    ChangeQuery,
+    DatasetView,
+    DefinitionVersion,
+    Done,
+    Paging,
+    Password,
+    Waiting,
+)
 from forebay.api.http.decoding import body, numeric_cursor, query
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
@@ -24,7 +32,12 @@ from forebay.streams.log.secrets import keep_secret
     "/v1/datasets/{name:str}",
     request_max_body_size=2 * MIB,
     **described(
-        Waiting, body=DatasetView, errors=(409, 413), accepted=DatasetView, needs=("administer",)
+        Waiting,
+        ChangeQuery,
+        body=DatasetView,
+        errors=(409, 413),
+        accepted=DatasetView,
+        needs=("administer",),
     ),
 )
 async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
@@ -32,7 +45,12 @@ async def put_dataset(request: HttpRequest, name: str) -> Response[DatasetView]:
     services, seconds = services_of(request), query(request, Waiting).wait
     sent = await body(request, DatasetView, "invalid_definition", _wrap_table_schema)
     definition = sent.definition
-    command = Define(dataset=check_dataset_name(name), id=new_id(), definition=definition)
+    command = Define(
+        dataset=check_dataset_name(name),
+        id=new_id(),
+        definition=definition,
+        if_version=query(request, ChangeQuery).if_version,
+    )
     if not request.user.administers_all:
         await _check_reach(request, name, definition)
     if not await services.carry_out(command, seconds):

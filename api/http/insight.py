@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
+import msgspec
 from litestar import get, post
 from msgspec.structs import replace
 
@@ -15,11 +16,14 @@ from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.projections.analysis import analyse
 from forebay.projections.states import new_dataset
 from forebay.schemas.access import lacks
+from forebay.schemas.dataset import Dataset
+from forebay.schemas.definition import Definition
 from forebay.schemas.errors import RefusedError, UsageError
 from forebay.schemas.execution import Execution, Request
 from forebay.schemas.insight import Analysis, Preview
 from forebay.schemas.names import check_dataset_name
 from forebay.schemas.options import ReadOptions
+from forebay.schemas.table_schema import Schema
 from forebay.streams.log.secrets import archive_passwords
 from forebay.streams.log.uploading import check_size, timed_out
 from forebay.streams.threads import Offloaded
@@ -41,6 +45,10 @@ async def preview_file(request: HttpRequest) -> Preview:
         raise lacks(["upload"], "that dataset" if asked.dataset else "a dataset")
     dataset = await services.history.find_dataset(name) if asked.dataset else None
     dataset = dataset or new_dataset(name, settings.data_schema)
+    if asked.schema:
+        if not request.user.has(["administer"], name):
+            raise lacks(["administer"], "that dataset, to try a schema")
+        dataset = _trying(dataset, asked.schema)
     passwords = await archive_passwords(services.log.topics, settings, dataset)
     options, file = query(request, ReadOptions), await open_file(request)
     wanted = Request(
@@ -67,6 +75,16 @@ async def preview_file(request: HttpRequest) -> Preview:
             await work.close()
     assert result is not None
     return replace(result, bytes_read=body.size)
+
+
+def _trying(dataset: Dataset, text: str) -> Dataset:
+    try:
+        schema = msgspec.json.decode(text, type=Schema)
+    except (ValueError, RecursionError) as error:
+        raise UsageError("invalid_definition", f"The schema is not valid: {error}.") from None
+    old = dataset.definition
+    definition = replace(old, schema=schema) if old else Definition(schema=schema)
+    return replace(dataset, definition=definition, declared=True, inferred=False)
 
 
 class _Body:

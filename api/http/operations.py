@@ -7,8 +7,8 @@ import msgspec
 from litestar import Response, delete, post, put
 from msgspec.structs import replace
 
-from forebay.api.automation_contract import ChangeQuery, InsertQuery
-from forebay.api.contract import Waiting
+from forebay.api.automation_contract import InsertQuery
+from forebay.api.contract import ChangeQuery, Waiting
 from forebay.api.http.decoding import body, query
 from forebay.api.http.openapi import described
 from forebay.api.http.recipes import MAX_BYTES, save

@@ -34,7 +34,8 @@ def sealed(settings: Settings, purpose: Purpose, content: Pass) -> str:
 
 def opened(settings: Settings, purpose: Purpose, text: str) -> Pass | None:
     try:
-        content = cipher_of(f"{purpose}/{settings.token}").decrypt(f"{text}==", SECONDS[purpose])
+        padded = text + "=" * (-len(text) % 4)
+        content = cipher_of(f"{purpose}/{settings.token}").decrypt(padded, SECONDS[purpose])
     except (InvalidToken, ValueError):
         return None
     return msgspec.json.decode(content, type=Pass)

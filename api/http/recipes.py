@@ -10,12 +10,11 @@ from msgspec import structs
 
 from forebay.api.automation_contract import (
     BODIES,
-    ChangeQuery,
     SaveQuery,
     SourceRequest,
     VersionQuery,
 )
-from forebay.api.contract import Done, Paging, Waiting
+from forebay.api.contract import ChangeQuery, Done, Paging, Waiting
 from forebay.api.http.access import Needs
 from forebay.api.http.decoding import body, query
 from forebay.api.http.job_views import job_views

@@ -16,13 +16,19 @@ PATIENCE = timedelta(minutes=1)
 MAX_SCHEDULES = 100
 
 
+def version_conflict(command: commands.SaveRecipe | commands.Define, version: int) -> Event | None:
+    if command.if_version in (None, version):
+        return None
+    return _declined(
+        command.id, "version_differs", f"It is at version {version} by now. Look at it again."
+    )
+
+
 def save_recipe(dataset: Dataset, command: commands.SaveRecipe) -> Event:
     state, recipe = dataset.automation, command.recipe
     version = state.version if state.recipe else 0
-    if command.if_version not in (None, version):
-        return _declined(
-            command.id, "version_differs", f"It is at version {version} by now. Look at it again."
-        )
+    if conflict := version_conflict(command, version):
+        return conflict
     if (recipe, command.secret) == (state.recipe, state.secret) and (
         recipe is None or command.by == state.author
     ):

@@ -5,7 +5,7 @@ from statistics import median
 
 from tests.benchmarks import inputs
 from tests.benchmarks.bench import Bench, in_turns
-from tests.benchmarks.report import Line, memory_line, spread
+from tests.benchmarks.report import Line, spread
 
 DAYS = {"minimum": "1990-01-01", "maximum": "2000-01-01"}
 # Each of lineitem's columns, with its type and a rule.
@@ -66,13 +66,6 @@ def rules_and_rejects(bench: Bench) -> Iterator[Line]:
         added = 100 * (median(seconds[name]) / median(seconds["plain"]) - 1)
         result = f"{spread(seconds[name])} against {spread(seconds['plain'])}: {added:+.0f}%"
         yield Line(f"lineitem with {measure}", result, f"+{limit}%", added <= limit)
-
-
-def only_rejects(bench: Bench) -> Iterator[Line]:
-    file = inputs.lineitem_changed("ugly", lambda _, row: [*row[:4], "ten", *row[5:]])
-    with bench.peak_memory() as samples:
-        seconds, _ = bench.curl(file, bench.define(PLAIN), "max_rejects=2000000", status="failed")
-    yield memory_line("lineitem with every row rejected", samples, seconds)
 
 
 def upserts(bench: Bench) -> Iterator[Line]:

@@ -5,8 +5,9 @@ import os
 import re
 import subprocess
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,7 +49,7 @@ class Bench:
         os.sync()
 
     def curl(
-        self, file: Path, dataset: str, query: str = "", status: str = "loaded"
+        self, file: Path, dataset: str, query: str = "", status: str = "loaded", form: bool = False
     ) -> tuple[float, dict]:
         """Seconds from connecting to the answer, which follows the commit; and the execution."""
         self.settle()
@@ -56,12 +57,8 @@ class Bench:
         call = [
             *("curl", "--silent", "--show-error", "--noproxy", "*"),
             *("--header", f"Authorization: Bearer {info.token}", "--write-out", "\n%{time_total}"),
-            # --data-binary reads the whole file first, and refuses a very large one.
-            *(
-                ("--data-binary", f"@{file}")
-                if file.stat().st_size < 1 << 29
-                else ("-XPOST", "-T", file)
-            ),
+            *(("--form", f"file=@{file}") if form else ("-XPOST", "-T", file)),
+            *("--header", "Expect:"),
             f"{info.url}/v1/datasets/{dataset}/files?wait=600&{query}",
         ]
         answer = subprocess.run(call, stdout=subprocess.PIPE, text=True, check=False).stdout
@@ -89,6 +86,26 @@ class Bench:
             done.set()
             sampler.join()
 
+    def cpu_seconds(self) -> dict[str, float]:
+        """What each part has used so far."""
+        pids = self.info.pids
+        parts = dict(
+            zip(
+                ("API", "worker", "Kafka", "PostgreSQL"),
+                (*pids.service, *pids.kafka, *pids.postgres),
+                strict=True,
+            )
+        )
+
+        def used(pid: int) -> float:
+            first, seconds = psutil.Process(pid), 0.0
+            for process in (first, *first.children()):
+                with suppress(psutil.NoSuchProcess):
+                    seconds += sum(process.cpu_times()[:4])
+            return seconds
+
+        return {name: used(pid) for name, pid in parts.items()}
+
     def define(self, definition: dict) -> str:
         with self.http() as http:
             return (
@@ -97,9 +114,14 @@ class Bench:
                 .json()["name"]
             )
 
-    def timed(self, *commands: str) -> float:
+    def schema_of(self, dataset: str) -> dict:
+        with self.http() as http:
+            return http.get(f"/v1/datasets/{dataset}").json()["schema"]
+
+    def timed(self, *commands: str, settled: bool = False) -> float:
         """Seconds for the commands, by psql's own clock."""
-        self.settle()
+        if not settled:
+            self.settle()
         output = self.psql(r"\timing on", *commands)
         return sum(map(float, re.findall(r"Time: ([\d.]+) ms", output))) / 1000
 
@@ -144,6 +166,12 @@ def fresh_bench(runs: int) -> Iterator[Bench]:
             yield Bench(stack, runs)
         finally:
             stack.stop()
+
+
+def seconds_of(work, *arguments, **options) -> float:
+    started = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - started
 
 
 def in_turns(cases: dict, run: int) -> list:

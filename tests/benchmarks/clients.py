@@ -1,6 +1,7 @@
 """The other ways in, against curl."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,7 +13,8 @@ from tusclient.client import TusClient
 
 from forebay import Client
 from tests.benchmarks import inputs
-from tests.benchmarks.bench import Bench, in_turns
+from tests.benchmarks.bench import Bench, in_turns, seconds_of
+from tests.benchmarks.browsing import signed_in
 from tests.benchmarks.report import Line, spread
 
 
@@ -27,44 +29,66 @@ def _command(bench: Bench, *arguments: object) -> None:
 
 
 def clients(bench: Bench) -> Iterator[Line]:
-    file, info = inputs.lineitem(), bench.info
+    info, small = bench.info, inputs.small()
     client = Client(info.url, info.token)
     tus = TusClient(f"{info.url}/v1/uploads", {"Authorization": f"Bearer {info.token}"})
 
-    def by_tuspy(dataset: str) -> None:
-        uploader = tus.uploader(str(file), metadata={"dataset": dataset})
-        uploader.upload()
-        client.execution(uploader.url.rpartition("/")[2], wait=100)
+    def by_tuspy(file: Path, dataset: str) -> float:
+        def upload() -> None:
+            uploader = tus.uploader(str(file), metadata={"dataset": dataset})
+            uploader.upload()
+            client.execution(uploader.url.rpartition("/")[2], wait=100)
 
-    def by_curl(dataset: str) -> None:
-        url = f"{info.url}/v1/datasets/{dataset}/files?filename={file.name}"
-        token = f"Authorization: Bearer {info.token}"
-        call = ["curl", "-sf", "--noproxy", "*", "-H", token, "--data-binary", f"@{file}", url]
-        subprocess.run(call, check=True, capture_output=True)
+        return seconds_of(upload)
+
+    def by_console(file: Path, dataset: str) -> float:
+        """From pressing Start, in a dataset whose first file has loaded."""
+        page.goto(f"{info.url}/console/ingest?dataset={dataset}")
+        page.set_input_files("[type=file]", file)
+        page.get_by_text("No major issues").wait_for()
+        started = time.perf_counter()
+        page.get_by_role("button", name="Start").dispatch_event("click")
+        page.wait_for_function(
+            "() => document.querySelector('h1 + * .badge')?.textContent == 'Loaded'"
+        )
+        return time.perf_counter() - started
+
+    def by_landing(file: Path, dataset: str) -> float:
+        (folder := bench.stack.folder / "landing" / dataset).mkdir()
+        shutil.copy(file, folder)
+        client.sources.save(dataset, {"landing": dataset, "settle": "1s"})
+        client.stages.save(dataset, {"kind": "store", "source": dataset})
+        time.sleep(1)
+        bench.settle()
+        seconds = seconds_of(client.stages.run, dataset)
+        shutil.rmtree(folder)
+        return seconds
 
     ways = {
-        "curl": by_curl,
+        "curl": lambda file, dataset: bench.curl(file, dataset, f"filename={file.name}")[0],
+        "multipart": lambda file, dataset: bench.curl(file, dataset, form=True)[0],
         "tuspy": by_tuspy,
-        "`forebay load`": lambda dataset: _command(bench, "load", file, "-d", dataset),
-        "the Python client": lambda dataset: client.load(file, dataset),
+        "`forebay load`": lambda file, name: seconds_of(_command, bench, "load", file, "-d", name),
+        "the Python client": lambda file, dataset: seconds_of(client.load, file, dataset),
+        "the console": by_console,
+        "the landing folder": by_landing,
     }
-    seconds: dict[str, list[float]] = {way: [] for way in ways}
-    for run in range(1 + bench.runs):  # the first is a warm-up
-        for way, load in in_turns(ways, run):
-            dataset = bench.new_name()
-            bench.settle()
-            started = time.perf_counter()
-            load(dataset)
-            seconds[way] += [time.perf_counter() - started] * bool(run)
-            [execution] = client.history(dataset)
-            assert execution.status == "loaded", execution
-            bench.drop(execution.table)
-    for way in list(ways)[1:]:
-        ratio = median(seconds[way]) / median(seconds["curl"])
-        result = (
-            f"{spread(seconds[way])} against {spread(seconds['curl'])}: {ratio:.2f}× curl's time"
-        )
-        yield Line(f"lineitem by {way}", result, "1.2×", ratio <= 1.2)
+    seconds = {(way, file): [] for way in ways for file in (small, inputs.lineitem())}
+    _command(bench, "history")
+    with signed_in(client) as page:
+        for run in range(bench.runs):
+            for (way, file), taken in in_turns(seconds, run):
+                client.load(inputs.first_rows(small, 20), dataset := bench.new_name())
+                bench.settle()
+                taken.append(ways[way](file, dataset))
+                execution = next(client.history(dataset))
+                assert execution.status == "loaded" and execution.rows.good >= 1000, execution
+                bench.drop(execution.table)
+    for way in ways:
+        large, brief = seconds[way, inputs.lineitem()], 1000 * median(seconds[way, small])
+        ratio = median(large) / median(seconds["curl", inputs.lineitem()])
+        result = f"lineitem {spread(large)}, {ratio:.2f}× curl's time; 1,000 rows {brief:.0f} ms"
+        yield Line(f"By {way}", result, *(("1.2×", ratio <= 1.2) if way != "curl" else ()))
 
     answers = []
     for _ in range(2 * bench.runs):

@@ -1,7 +1,6 @@
 """The benchmark's files, made once and kept in the user's cache."""
 
 import csv
-import gzip
 import subprocess
 import sys
 import zipfile
@@ -47,6 +46,10 @@ def first_rows(source: Path, rows: int) -> bytes:
         return b"".join(next(file) for _ in range(rows + 1))
 
 
+def small() -> Path:
+    return cached("small.csv", lambda path: path.write_bytes(first_rows(lineitem(), 1000)))
+
+
 def lineitem_as(form: str, scale: float = 0.2) -> Path:
     """The same rows in another form."""
 
@@ -59,11 +62,6 @@ def lineitem_as(form: str, scale: float = 0.2) -> Path:
 
 _NUMBERS = 8  # lineitem's first columns
 _WIDTHS = (10, 9, 9, 12, 10, 15, 10, 5, 12, 12, 10, 12, 13, 17, 10, 44)
-
-
-def _write_gzip(rows, path):
-    with gzip.open(path, "wt", compresslevel=6, newline="") as file:
-        csv.writer(file).writerows(rows)
 
 
 def _write_cp1252(rows, path):
@@ -98,7 +96,6 @@ def _write_json_lines(rows, path):
 
 
 WRITERS = {
-    "gzip": _write_gzip,
     "Windows-1252": _write_cp1252,
     "decimal commas": _write_decimal_commas,
     "fixed width": _write_fixed,

@@ -3,38 +3,11 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 from tests.benchmarks import inputs
 from tests.benchmarks.bench import Bench, in_turns
 from tests.benchmarks.report import Line, memory_line, spread
-
-
-def against_copy(bench: Bench) -> Iterator[Line]:
-    """New datasets with inferred types, in turns with `psql \\copy` into the same column types."""
-    # In flights, NA is a missing number, but a value in the text column.
-    files = {"lineitem": "", "flights": ", NULL 'NA', FORCE_NOT_NULL (tailnum)"}
-    for name, options in files.items():
-        file: Path = getattr(inputs, name)()
-        ours, theirs = [], []
-        for run in range(1 + bench.runs):  # the first is a warm-up, and checks the values
-            seconds, execution = bench.curl(file, bench.new_name())
-            table = execution["table"]
-            twin = bench.empty_twin(table)
-            if run:
-                bench.drop(table)
-            copied = bench.timed(rf"\copy {twin} FROM '{file}' (FORMAT csv, HEADER{options})")
-            if run:
-                ours.append(seconds)
-                theirs.append(copied)
-            else:
-                bench.check_same_values(table, twin)
-                bench.drop(table)
-            bench.drop(twin)
-        ratio = median(theirs) / median(ours)
-        target = ("at least 1×", ratio >= 1) if name == "lineitem" else ("", None)
-        result = f"{spread(ours)} against {spread(theirs)}: {ratio:.2f}× as fast"
-        yield Line(rf"{name}, against `psql \copy`", result, *target)
 
 
 def formats(bench: Bench) -> Iterator[Line]:
@@ -56,22 +29,55 @@ def formats(bench: Bench) -> Iterator[Line]:
         yield Line(name, f"{spread(seconds[form])}: {ratio:.2f}× the CSV's time", "2×", ratio <= 2)
 
 
-def small_file(bench: Bench) -> Iterator[Line]:
-    rows, dataset, seconds = inputs.first_rows(inputs.lineitem(), 1000), bench.new_name(), []
+def last_byte(bench: Bench) -> Iterator[Line]:
+    """A sender of 25 MB/s. `\\copy` can start only when the file is whole."""
+    file, ours, theirs, sent_at = inputs.lineitem(), [], [], 0.0
+
+    def paced() -> Iterator[bytes]:
+        nonlocal sent_at
+        started = time.perf_counter()
+        with file.open("rb") as opened:
+            while piece := opened.read(250_000):
+                time.sleep(max(started + opened.tell() / 25e6 - time.perf_counter(), 0))
+                sent_at = time.perf_counter()
+                yield piece
+
     with bench.http() as http:
-        for number in range(220):
-            started = time.perf_counter()
-            # Blank lines make each file different from the last, and change nothing else.
-            answer = http.post(f"/v1/datasets/{dataset}/files", content=rows + b"\n" * number)
-            seconds.append(time.perf_counter() - started)
-            assert answer.json()["rows"]["inserted"] == 1000, answer.text
-    middle, slowest = (1000 * quantiles(seconds[20:], n=100)[cut] for cut in (49, 98))
-    result = f"median {middle:.0f} ms, 99th percentile {slowest:.0f} ms"
-    yield Line("1,000 rows, post to answer", result, "median 100 ms", middle <= 100)
+        for _ in range(bench.runs):
+            bench.settle()
+            answer = http.post(f"/v1/datasets/{bench.new_name()}/files", content=paced())
+            ours.append(time.perf_counter() - sent_at)
+            table = answer.raise_for_status().json()["table"]
+            twin = bench.empty_twin(table)
+            bench.drop(table)
+            theirs.append(bench.timed(rf"\copy {twin} FROM '{file}' (FORMAT csv, HEADER)"))
+            bench.drop(twin)
+    ratio = median(theirs) / median(ours)
+    result = f"{1000 * median(ours):.0f} ms against {spread(theirs)}: {ratio:.0f}× as fast"
+    yield Line(r"Last byte to queryable, against `\copy`", result, "8×, goal 20×", ratio >= 8)
 
 
 def large_file(bench: Bench) -> Iterator[Line]:
-    yield _memory(bench, "CSV", inputs.lineitem(scale=2))
+    """In a service that has just started, so that its memory is this file's."""
+    bench.stack.stop()
+    bench.stack.start()
+    usual = []
+    for _ in range(3):
+        seconds, execution = bench.curl(inputs.lineitem(), bench.new_name())
+        usual.append(seconds)
+        bench.drop(execution["table"])
+    with bench.peak_memory() as samples:
+        seconds, execution = bench.curl(inputs.lineitem(scale=2), bench.new_name())
+    bench.drop(execution["table"])
+    ratio = seconds / median(usual)
+    result = f"{seconds:.1f} s against {spread(usual)}: {ratio:.1f}× the time"
+    yield Line("Ten times lineitem: time", result, "11×, goal 10×", ratio <= 11)
+    yield Line(
+        "Ten times lineitem: memory",
+        f"{max(samples):.0f} MB",
+        "500 MB, goal 300 MB",
+        max(samples) <= 500,
+    )
 
 
 def large_formats(bench: Bench) -> Iterator[Line]:

@@ -1,21 +1,14 @@
 """What a stage adds to its own work, and what an incremental run costs."""
 
-import time
 from collections.abc import Iterator
 from statistics import median
 
 from forebay import Client
 from tests.benchmarks import inputs
-from tests.benchmarks.bench import Bench
+from tests.benchmarks.bench import Bench, seconds_of
 from tests.benchmarks.report import Line
 
 _TIMES = 20
-
-
-def _seconds(work, *arguments, **options) -> float:
-    started = time.perf_counter()
-    work(*arguments, **options)
-    return time.perf_counter() - started
 
 
 def stages(bench: Bench) -> Iterator[Line]:
@@ -41,8 +34,8 @@ def stages(bench: Bench) -> Iterator[Line]:
     runs, loads = {size: [] for size in views}, []
     for _ in range(_TIMES):
         for size, (source, view) in views.items():
-            loads.append(_seconds(client.load, rows, source, force=True))
-            runs[size].append(_seconds(client.stages.run, view))
+            loads.append(seconds_of(client.load, rows, source, force=True))
+            runs[size].append(seconds_of(client.stages.run, view))
             assert next(client.history(view)).rows.inserted == 1000
     small, large, load = (1000 * median(each) for each in (*runs.values(), loads))
     result = (

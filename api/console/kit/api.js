@@ -60,6 +60,17 @@ export async function begin(method, url, options = {}) {
   return answer;
 }
 
+/** Gives `call` for an editor of that version. After a conflict, a second try goes through. */
+export function savingOver(version) {
+  return (method, url, options) =>
+    call(method, url, { ...options, query: { if_version: version } }).catch((error) => {
+      if (error.problem?.code !== "version_differs") throw error;
+      if (!version) throw new Error("That name is taken.");
+      version = null;
+      throw new Error("Someone has changed it since you began. Cancel to see their version, or save again to replace it with yours.");
+    });
+}
+
 /** For documents that are sent back: a number that JavaScript would round stays as written. */
 export function parseExactly(text) {
   const keep = (_, value, { source } = {}) =>
@@ -84,8 +95,12 @@ export async function resumeSession() {
 
 export async function signOut() {
   await call("DELETE", path`session`);
-  forgetSession();
+  localStorage.removeItem(CSRF_KEY);
+  location.reload(); // so that no draft is left for the next user
 }
+
+// Another tab has signed in or out, and the cookie is shared.
+addEventListener("storage", ({ key }) => key === CSRF_KEY && location.reload());
 
 function forgetSession() {
   localStorage.removeItem(CSRF_KEY);
@@ -93,13 +108,16 @@ function forgetSession() {
   redraw();
 }
 
+const covers = ({ datasets: pattern }, subject) =>
+  pattern.includes(":") === subject.includes(":") &&
+  new RegExp(`^${pattern.replace(/[^\w*\u0080-\uffff]/g, "\\$&").replaceAll("*", ".*")}$`).test(subject);
+
 /** Only to hide what would be refused. The server decides. */
-export function can(role, subject) {
-  const covers = (pattern) =>
-    pattern.includes(":") === subject.includes(":") &&
-    new RegExp(`^${pattern.replace(/[^\w*\u0080-\uffff]/g, "\\$&").replaceAll("*", ".*")}$`).test(subject);
-  return isAdministrator() || grantsWith(role).some((grant) => covers(grant.datasets));
-}
+export const can = (role, subject) => isAdministrator() || grantsWith(role).some((grant) => covers(grant, subject));
+
+/** The same for what an upload may do beyond appending. */
+export const may = (power, dataset) =>
+  can("administer", dataset) || session.user.grants.some((grant) => grant.may?.includes(power) && covers(grant, dataset));
 
 export const grantsWith = (role) =>
   session.user.grants.filter((grant) => grant.roles.includes(role) || grant.roles.includes("administer"));

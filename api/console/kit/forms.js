@@ -64,8 +64,12 @@ const split = (mark) => (text) => text.split(mark).map((each) => each.trim()).fi
 
 export const commaList = (values, name, props) => asText("input", values, name, (list) => list.join(", "), split(","), { type: "text", ...props });
 
+// A line break within an item shows as a sign, for a comment in SQL ends at it.
+const writeLines = (list) => list.map((each) => each.trim().replaceAll("\n", "⏎")).join("\n");
+const readLines = (text) => split("\n")(text).map((each) => each.replaceAll("⏎", "\n"));
+
 export const lineList = (values, name, props) =>
-  asText("textarea", values, name, (list) => list.map((each) => each.replace(/\s*\n\s*/g, " ")).join("\n"), split("\n"), { rows: 3, ...props });
+  asText("textarea", values, name, writeLines, readLines, { rows: 3, ...props });
 
 export const json = (values, name, props) =>
   asText("textarea", values, name, (value) => JSON.stringify(value, null, 2), parseExactly, { rows: 6, ...props });
@@ -92,3 +96,9 @@ export const pairsEditor = (legend, noun, pairs, valueProps) =>
 
 /** A copy to edit. Unlike structuredClone, it keeps exact numbers. */
 export const draftOf = (value) => parseExactly(JSON.stringify(value));
+
+/** A name that goes into an address, where the server would never see some of its faults. */
+export function checkedName(text = "") {
+  if (/^[.\s]*$|\//.test(text)) throw new Error("A name has letters, digits, '_', '.' and '-', and starts with a letter, a digit or '_'.");
+  return text.trim();
+}

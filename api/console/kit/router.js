@@ -8,7 +8,10 @@ const ROOT = "/console/";
 /** to`datasets/${name}` */
 export const to = (parts, ...values) => ROOT + String.raw(parts, ...values.map(encodeURIComponent));
 
-export const segments = () => location.pathname.slice(ROOT.length).split("/").filter(Boolean).map(decodeURIComponent);
+export const segments = () => location.pathname.slice(ROOT.length).split("/").filter(Boolean).map(decoded);
+
+// Unlike decodeURIComponent, this takes a stray percent sign as itself.
+const decoded = (text) => new URLSearchParams(`=${text.replace(/[+&]/g, encodeURIComponent)}`).get("");
 
 export const query = () => Object.fromEntries(new URLSearchParams(location.search));
 

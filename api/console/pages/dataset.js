@@ -1,4 +1,4 @@
-import { call, can, downloadLink, parseExactly, path, use } from "../kit/api.js";
+import { can, downloadLink, parseExactly, path, savingOver, use } from "../kit/api.js";
 import { h } from "../kit/dom.js";
 import { ago, counted, moment, readOptions, tableName, words } from "../kit/format.js";
 import { area, field } from "../kit/forms.js";
@@ -6,6 +6,7 @@ import { openDialog, tell } from "../kit/overlays.js";
 import { here, query, to } from "../kit/router.js";
 import { Pager, badge, button, card, cell, empty, facts, linkButton, loaded, menu, pageHeader, table, tabs } from "../kit/widgets.js";
 import { activityCharts } from "../parts/activity-charts.js";
+import { definitionOf } from "../parts/definitions.js";
 import { executionHistory } from "../parts/executions.js";
 import { fieldAnalysis } from "../parts/field-analysis.js";
 import { dropTable } from "../parts/undoing.js";
@@ -16,8 +17,6 @@ const EXPORTS = [
   ["JSON Lines", { format: "jsonl" }],
   ["Parquet", { format: "parquet" }],
 ];
-// What a GET adds to a definition.
-const FACTS = ["name", "table", "version", "inferred", "loads", "rows", "has_table", "last_loaded_at", "due_at", "late", "first_format"];
 
 export function datasetPage(name) {
   const ingest = (kind) => can("upload", name) && linkButton("Ingest a file", `${to`ingest`}?dataset=${encodeURIComponent(name)}`, { kind, picture: "upload" });
@@ -69,7 +68,7 @@ function definition(dataset) {
   const maySee = can("read", dataset.name) || can("execute", dataset.name);
   const versions = maySee && use(path`datasets/${dataset.name}/versions`, { limit: 100 }, { parse: parseExactly });
   const earlier = versions?.data?.items.find((each) => String(each.version) === query().version && each.version !== dataset.version);
-  const shown = earlier?.definition ?? Object.fromEntries(Object.entries(dataset).filter(([key]) => !FACTS.includes(key)));
+  const shown = earlier?.definition ?? definitionOf(dataset);
   const { schema, read, rules = [], filters = [], ...rest } = shown;
   const listed = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const limits = (each) => Object.entries(each.constraints ?? {}).map(([name, value]) => h("span.kind", value === true ? name : `${name} ${listed(value)}`));
@@ -83,7 +82,7 @@ function definition(dataset) {
   const origin = (each) => (each.execution ? h("a", { href: to`executions/${each.execution}` }, "A file") : "Declared");
   return [
     card(
-      [`Fields in version ${(earlier ?? dataset).version}`, !earlier && can("administer", dataset.name) && button("Edit the definition", () => edit(dataset.name, shown))],
+      [`Fields in version ${(earlier ?? dataset).version}`, !earlier && can("administer", dataset.name) && button("Edit the definition", () => edit(dataset))],
       table(
         "Fields",
         [
@@ -100,12 +99,13 @@ function definition(dataset) {
   ];
 }
 
-function edit(name, current) {
-  const form = { text: JSON.stringify(current, null, 2) };
+function edit(dataset) {
+  const [{ name }, save] = [dataset, savingOver(dataset.version)];
+  const form = { text: JSON.stringify(definitionOf(dataset), null, 2) };
   openDialog({
     title: `The definition of ${name}`,
     isWide: true,
     body: () => field("JSON or YAML", area(form, "text", { rows: 22, required: true }), "With rows loaded it can gain fields, widen types and change rules. Rerun a file to judge it by the new version."),
-    submit: async () => tell(`It is at version ${(await call("PUT", path`datasets/${name}`, { body: form.text })).version ?? "…"}.`),
+    submit: async () => tell(`It is at version ${(await save("PUT", path`datasets/${name}`, { body: form.text })).version ?? "…"}.`),
   });
 }

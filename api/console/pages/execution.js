@@ -12,7 +12,6 @@ import { titleOf } from "../parts/executions.js";
 import { failures, records, rejectAdvice } from "../parts/rejects.js";
 import { transfers } from "../parts/transfer.js";
 import { actionsOn, isOpen, terminate } from "../parts/undoing.js";
-import { handover } from "./ingest.js";
 
 const STEPS = [["acquisition", "upload"], ["validation", "shield"], ["load", "database"]];
 const PARTS = [...STEPS.map(([name]) => name), "details"];
@@ -151,7 +150,7 @@ function validation(execution, drawFailures) {
       execution.status === "running" && size && h(".padded", meter("Validated so far", execution.bytes_read, size)),
     ),
     h(".stack.tight", execution.warnings.map((each) => notice("info", each))),
-    rejectAdvice(execution, handover),
+    rejectAdvice(execution),
     results.failed > 0 && !execution.erasure && h(".stack", { key: `${execution.attempt} ${execution.status === "running"}` }, drawFailures(execution)),
   ];
 }
@@ -163,7 +162,7 @@ function load(execution) {
   const log = () => use(path`executions/${execution.id}/log`, {}, { parse: lines, every: isOpen(execution) ? 500 : 3000 });
   const columns = [["Time", ([time]) => moment(time), "nowrap"], ["Event", ([, name]) => words(name.replace(".", " ")), "nowrap"], ["Detail", ([, , text]) => message(text), "fill"]];
   return [
-    rejectAdvice(execution, handover),
+    rejectAdvice(execution),
     card(
       ["Load", execution.status === "loaded" && can("read", dataset) && h("a", { href: `${to`datasets/${dataset}`}?tab=rows` }, "See the rows")],
       facts([fileOf(execution), ["Start time", moment(execution.attempted_at)], ["Table", tableName(execution.table)], ["Write mode", execution.mode]]),

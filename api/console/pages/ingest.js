@@ -1,14 +1,16 @@
 // Choosing a file, looking at its first rows, and starting it.
 
-import { call, can, path, session, use } from "../kit/api.js";
+import { call, can, grantsWith, may, parseExactly, path, send, session, use } from "../kit/api.js";
 import { h, redraw } from "../kit/dom.js";
 import { bytes, readOptions } from "../kit/format.js";
 import { area, checkbox, field, input, row, select, tick } from "../kit/forms.js";
 import { icon } from "../kit/icons.js";
 import { go, query, to } from "../kit/router.js";
-import { button, card, facts, loaded, notice, pageHeader } from "../kit/widgets.js";
+import { button, card, empty, facts, loaded, notice, pageHeader } from "../kit/widgets.js";
 import { connectionNote, isLocal } from "../parts/connection.js";
-import { correctedFields, previewOf, readingControls } from "../parts/preview.js";
+import { Corrections, definitionOf } from "../parts/definitions.js";
+import { fileOf, pasted } from "../parts/pasting.js";
+import { previewOf, readingControls } from "../parts/preview.js";
 import { Transfer, isCompressed } from "../parts/transfer.js";
 
 const FILTERS = [
@@ -25,19 +27,14 @@ const MODES = {
 const HEAD_BYTES = 4 << 20;
 const MAX_NAME_BYTES = 63;
 
-/** Text that another page hands over, such as rejected rows to correct. */
-export const handover = {};
-
 export function ingestPage() {
-  const form = { dataset: query().dataset, text: handover.text, compress: !isLocal };
-  const handedMode = handover.mode;
-  let [pastedName, isPasting] = [handover.name, "text" in handover];
-  for (const key of Object.keys(handover)) delete handover[key];
+  const form = { dataset: query().dataset, compress: !isLocal };
+  if (pasted.draft?.dataset !== form.dataset) pasted.draft = null;
   // The file, the dataset that it was last checked against, and how that went.
   let chosen = null;
   let [isDragging, isStarting, refusal] = [false, false, null];
 
-  async function choose(file) {
+  async function choose(file, draft) {
     refusal = null;
     if (!file) return;
     if (file.size > session.user.max_upload_bytes) {
@@ -46,44 +43,74 @@ export function ingestPage() {
     }
     const isNamed = Boolean(form.dataset);
     form.dataset ??= datasetNameOf(file.name);
-    chosen = { file, isNamed, read: {}, isCompressed: await isCompressed(file) };
+    form.mode = draft?.mode;
+    chosen = { file, draft, isNamed, read: {}, corrections: new Corrections(), isCompressed: await isCompressed(file) };
     await check();
+  }
+
+  async function look({ file, name, read }, schema) {
+    const ask = (body) => call("POST", path`preview`, { query: { dataset: name, filename: file.name, schema, ...read }, body });
+    // The head is enough, unless the format keeps its index at the end as a zip does.
+    const found = await ask(file.slice(0, HEAD_BYTES));
+    return found.bytes_read >= HEAD_BYTES && file.size > HEAD_BYTES ? ask(file) : found;
   }
 
   async function check() {
     if (!chosen) return;
     const [own, name] = [chosen, form.dataset?.trim()];
     const preview = (own.preview = {});
-    Object.assign(own, { name, corrections: {}, dataset: null });
-    if (pastedName) form.mode = handedMode;
-    else delete form.mode;
+    Object.assign(own, { name, dataset: null, trial: null });
     redraw();
     try {
       if (!name) throw new Error("Name the dataset that the rows go to.");
       const dataset = await datasetNamed(name);
-      const look = (body) => call("POST", path`preview`, { query: { dataset: name, filename: own.file.name, ...own.read }, body });
-      // The head is enough, unless the format keeps its index at the end as a zip does.
-      let found = await look(own.file.slice(0, HEAD_BYTES));
-      if (found.bytes_read >= HEAD_BYTES && own.file.size > HEAD_BYTES) found = await look(own.file);
-      if (own.preview === preview) own.dataset = dataset;
-      preview.data = found;
+      if (own.preview !== preview) return;
+      if (!dataset && can("upload", name) && !may("create", name)) throw new Error(`There is no dataset ${name}, and your token may not make one.`);
+      if (own.draft) own.file = fileOf(own.draft, dataset?.read?.encoding ?? own.read.encoding);
+      own.dataset = dataset;
+      preview.data = await look(own);
+      if (own.preview === preview) await tryCorrections();
     } catch (error) {
       preview.error = error;
     }
   }
 
-  const isFirst = () => !chosen.dataset || (chosen.dataset.inferred && chosen.dataset.rows === 0);
+  const isOpen = () => !chosen.dataset || (chosen.dataset.inferred && chosen.dataset.rows === 0);
+  const isFirst = () => isOpen() || chosen.dataset.loads === 0;
+  const mayCorrect = () => isFirst() && can("administer", chosen.name);
+  const declared = () => (isOpen() ? undefined : chosen.dataset.schema);
+  const corrected = () => chosen.preview.data && mayCorrect() && chosen.corrections.applyTo(declared()?.fields ?? chosen.preview.data.fields, declared());
+
+  async function tryCorrections() {
+    const [schema, trial] = [corrected(), (chosen.trial = {})];
+    const failed = ({ message }) => ({ ...chosen?.preview.data, warnings: [`The corrections could not be tried. ${message}`] });
+    if (schema) trial.data = await look(chosen, JSON.stringify(schema)).catch(failed);
+  }
+
+  /** The modes on offer, with the one that will be used first. */
+  function modes() {
+    const { dataset, name } = chosen;
+    const hasKey = (corrected() || dataset?.schema)?.primaryKey?.length > 0;
+    const isOffered = (mode) => (mode !== "upsert" || hasKey) && (!["overwrite", "upsert"].includes(mode) || may(mode, name ?? ""));
+    const offered = (dataset?.allowed_modes ?? Object.keys(MODES)).filter(isOffered);
+    return [...new Set([form.mode, dataset?.default_mode, "append", ...offered])].filter((mode) => offered.includes(mode));
+  }
 
   async function start() {
     if (isStarting || !chosen.preview.data) return;
-    const { file, name, read, corrections } = chosen;
+    const { file, name, read, dataset } = chosen;
     [isStarting, refusal] = [true, null];
     try {
-      const schema = isFirst() && correctedFields(chosen.preview.data, corrections);
-      if (schema) await call("PUT", path`datasets/${name}`, { json: { schema } });
-      const options = { dataset: name, mode: form.mode, hold: isFirst() && can("execute", name), ...read };
+      const options = { dataset: name, mode: modes()[0], hold: isFirst() && can("execute", name), ...read };
+      const schema = corrected();
+      if (schema) {
+        const json = { ...(dataset && definitionOf(dataset)), schema };
+        chosen.dataset = await call("PUT", path`datasets/${name}`, { query: { if_version: dataset?.version ?? 0 }, json });
+      }
       const packing = chosen.isCompressed ? "already" : form.compress && file.size ? "compress" : "skip";
-      go(to`executions/${await new Transfer(file, options, packing).start()}`);
+      const id = await new Transfer(file, options, packing).start();
+      pasted.draft = null;
+      go(to`executions/${id}`);
     } catch (error) {
       refusal = error.message;
     }
@@ -113,25 +140,31 @@ export function ingestPage() {
         ".actions",
         h("label.button.primary", "Choose a file", h("input.unseen", { type: "file", accept: form.filter, onchange: ({ target }) => choose(target.files[0]).finally(() => (target.value = "")) })),
         select(form, "filter", FILTERS, { "aria-label": "Files to show in the chooser" }),
-        button("Paste text", () => (isPasting = true)),
+        button("Paste text", () => (pasted.draft = { dataset: query().dataset })),
       ),
     );
   }
 
-  function pasteBox() {
-    const asFile = () => new File([form.text ?? ""], pastedName ?? "pasted.txt");
+  function pasteBox(draft) {
     return h(
       ".stack.padded",
-      field(pastedName ? "Correct the rejected rows" : "Rows, with their header", area(form, "text", { rows: 12, wrap: "off", autofocus: true })),
-      h(".actions", button("Preview", () => form.text && choose(asFile()), { kind: "primary", "aria-disabled": !form.text }), button("Choose a file instead", () => ([isPasting, pastedName] = [false]))),
+      field(draft.name ? "Correct the rejected rows" : "Rows, with their header", area(draft, "text", { rows: 12, wrap: "off", autofocus: true })),
+      h(
+        ".actions",
+        button("Preview", () => draft.text && choose(fileOf(draft), draft), { kind: "primary", "aria-disabled": !draft.text }),
+        button("Choose a file instead", () => (pasted.draft = null)),
+      ),
     );
+  }
+
+  function modeControl() {
+    const [offered, shown] = [modes(), { mode: modes()[0] }];
+    return select(shown, "mode", Object.entries(MODES).filter(([mode]) => offered.includes(mode)), { onchange: () => (form.mode = shown.mode) });
   }
 
   function destination() {
     const names = use(path`summaries`, { limit: 200 }).data?.items.map((each) => each.name).filter((name) => can("upload", name));
     const dataset = chosen?.dataset;
-    const modes = dataset?.allowed_modes ?? Object.keys(MODES).filter((mode) => mode !== "upsert" || dataset?.schema.primaryKey);
-    const usual = dataset?.default_mode ?? (modes.includes("append") ? "append" : modes[0]);
     const hint = chosen?.preview?.data ? (dataset ? "It exists." : "It is new, and this file decides its columns.") : "Leave it empty to name it after the file.";
     const pinned = readOptions(dataset?.read);
     return [
@@ -139,7 +172,7 @@ export function ingestPage() {
         ".padded",
         row(
           field("Dataset", input(form, "dataset", { list: "datasets", onchange: check }), hint),
-          chosen && field("Write mode", select(form, "mode", [usual, ...modes.filter((mode) => mode !== usual)].map((mode) => [mode, MODES[mode]]))),
+          chosen && field("Write mode", modeControl()),
         ),
         h("datalist", { id: "datasets" }, names?.map((name) => h("option", { value: name }))),
       ),
@@ -147,18 +180,26 @@ export function ingestPage() {
     ];
   }
 
+  function preview(found) {
+    const correcting = mayCorrect() && { corrections: chosen.corrections, schema: declared(), onchange: tryCorrections };
+    return previewOf(found, chosen.trial?.data ?? found, correcting);
+  }
+
+  const asksForAnOption = () => /`\w+` option/.test(JSON.stringify([chosen.preview.data?.warnings, chosen.preview.data?.error]));
+
+  if (!grantsWith("upload").length) return () => [pageHeader("Ingest a file"), card(null, empty("lock", "Your token may not send files", "Ask an administrator for the upload role."))];
   return () => [
     pageHeader("Ingest a file", { note: "Nothing is stored until you have seen a preview and pressed Start." }),
     !chosen && refusal && notice("bad", refusal),
     chosen
       ? h(".card.line.padded", icon("file"), h("span.strong.clip", chosen.file.name), h("span.muted.grow", bytes(chosen.file.size)))
-      : card(null, isPasting ? pasteBox() : dropZone()),
+      : card(null, pasted.draft ? pasteBox(pasted.draft) : dropZone()),
     card(null, destination()),
     chosen?.preview && [
       card(
         "Preview",
-        loaded(chosen.preview, (preview) => previewOf(preview, isFirst() && can("administer", chosen.name) && chosen.corrections)),
-        readingControls(chosen.read, chosen.dataset?.read, check),
+        loaded(chosen.preview, preview),
+        readingControls(chosen.read, chosen.dataset?.read, check, asksForAnOption()),
       ),
       refusal && notice("bad", refusal),
       h(
@@ -175,7 +216,7 @@ export function ingestPage() {
 /** Asked by way of the list, as a dataset that is not there yet is no fault. */
 async function datasetNamed(name) {
   const { items } = await call("GET", path`summaries`, { query: { search: name, limit: 1000 } });
-  return items.some((each) => each.name === name) ? call("GET", path`datasets/${name}`) : null;
+  return items.some((each) => each.name === name) ? parseExactly(await (await send("GET", path`datasets/${name}`)).text()) : null;
 }
 
 function datasetNameOf(filename) {

@@ -25,7 +25,7 @@ export function pipelinesPage() {
     return [
       pageHeader("Pipelines", { actions: stages.data?.items.length > 0 && add }),
       loaded(stages, ({ items }) => {
-        if (!items.length) return card(null, empty("pipeline", "No stages yet", advice, add));
+        if (!items.length) return card(null, add ? empty("pipeline", "No stages yet", advice, add) : empty("pipeline", "No stages that your token may see", "It takes the read or execute role."));
         const nodes = laidOut(items);
         const chosen = nodes.get(query().stage) ?? nodes.values().next().value;
         return [graph(nodes, chosen), h(".stack", { key: chosen.name }, panel(chosen, log))];

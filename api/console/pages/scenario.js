@@ -1,6 +1,6 @@
 // One scenario: editing its operations, and running one or all.
 
-import { begin, call, can, parseExactly, path, refresh, use } from "../kit/api.js";
+import { begin, call, can, parseExactly, path, refresh, savingOver, use } from "../kit/api.js";
 import { h } from "../kit/dom.js";
 import { area, checkbox, field, fromPairs, input, pairsEditor, repeated, toPairs } from "../kit/forms.js";
 import { openDialog } from "../kit/overlays.js";
@@ -50,12 +50,15 @@ export function scenarioPage(name) {
   function operations(view) {
     const { operations: all = [] } = view.recipe;
     const pinned = { if_version: view.version };
-    const add = (place) => editOperation(view.recipe, null, (json) => call("POST", `${url}/operations`, { query: { ...pinned, ...place }, json }));
+    const add = (place) => editOperation(view.recipe, null, (json) => call("POST", `${url}/operations`, { query: place, json }));
     const move = (at, other) => call("PUT", url, { query: pinned, json: { ...view.recipe, operations: all.with(at, all[other]).with(other, all[at]) } }).finally(refresh);
 
     function entry(operation, at) {
       const own = path`scenarios/${name}/operations/${operation.id}`;
-      const edit = () => editOperation(view.recipe, operation, (json) => call("PUT", own, { query: pinned, json }));
+      function edit() {
+        const save = savingOver(view.version);
+        editOperation(view.recipe, operation, (json) => save("PUT", own, { json }));
+      }
       const effect = `"${view.titles[at]}" leaves the scenario, which becomes version ${view.version + 1}.`;
       const changes = [
         ["Edit", edit],

@@ -18,7 +18,7 @@ export function activityCharts(dataset) {
   const style = hours === 1 ? { hour: "2-digit", minute: "2-digit" } : { day: "numeric", month: "short" };
   const activity = use(path`activity`, { since: new Date(since).toISOString(), step_hours: hours, dataset }, { every: 5000 });
 
-  function chart(items, title, measure, tone) {
+  function chart(items, measure, tone) {
     const byStart = new Map(items.map((each) => [Date.parse(each.start), each[measure]]));
     const listed = Array.from({ length: steps }, (_, at) => since + at * hours * HOUR).map((start) => ({
       // An hour on, so that a change of the clocks does not name the day before.
@@ -26,11 +26,11 @@ export function activityCharts(dataset) {
       value: byStart.get(start) ?? 0,
     }));
     const total = listed.reduce((sum, bar) => sum + bar.value, 0);
-    return h("", h("p.total", h("strong", number(total)), ` ${title}`), bars(title, listed, { tone }));
+    return h("", h("p.total", h("strong", number(total)), ` ${total === 1 ? "row" : "rows"} ${measure}`), bars(`rows ${measure}`, listed, { tone }));
   }
 
   return card(
     ["Rows over time", choices("Span of time", "span", Object.entries(SPANS).map(([name, [, , text]]) => [name, text]), span)],
-    loaded(activity, ({ items }) => h(".columns.padded", chart(items, "rows loaded", "loaded"), chart(items, "rows rejected", "rejected", "warn"))),
+    loaded(activity, ({ items }) => h(".columns.padded", chart(items, "loaded"), chart(items, "rejected", "warn"))),
   );
 }

@@ -11,7 +11,7 @@ const STATUSES = ["running", "waiting", "loaded", "duplicate", "validated", "fai
 const FILTERS = ["status", "filename", "sender", "process_id", "source", "since", "until"];
 const JOB_TITLES = { run: "Run", drop: "Drop of the table", adopt: "Adoption of the table" };
 
-export const titleOf = (each) => each.filename ?? (each.kind === "load" ? "Unnamed file" : (JOB_TITLES[each.kind] ?? words(each.kind)));
+export const titleOf = (each) => each.filename ?? (each.kind === "load" ? (each.request.jobs ? "Rows from a scenario" : "Unnamed file") : (JOB_TITLES[each.kind] ?? words(each.kind)));
 
 export const executionLink = (each) =>
   h("a.strong", { href: each.kind === "run" ? to`jobs/${each.id}` : to`executions/${each.id}` }, titleOf(each));

@@ -18,46 +18,43 @@ const CHOICES = [
   ["sheet", "Sheet"],
 ];
 
-/** With `corrections`, an object to keep them in, the types and the key can be changed. */
-export function previewOf(preview, corrections) {
-  const { verdict, error, rows, fields, sample } = preview;
-  const format = readOptions(preview.read).filter(([name]) => SUMMED_UP.includes(name));
-  const heading = (each) => {
-    const own = corrections && (corrections[each.name] ??= { type: each.type });
+/**
+ * `outcome` is how the rows fare, with any corrections. `correcting` is {corrections, schema, onchange},
+ * if the types and the key can be changed.
+ */
+export function previewOf({ fields, sample }, outcome, correcting) {
+  const { verdict, error, rows } = outcome;
+  const format = readOptions(outcome.read).filter(([name]) => SUMMED_UP.includes(name));
+  function controls(each) {
+    const { corrections, schema, onchange } = correcting;
+    const own = { type: corrections.typeOf(each), isKey: corrections.isInKey(each.name, schema) };
+    const retype = () => (corrections.types.set(each.name, own.type), onchange());
+    const rekey = () => (corrections.inKey.set(each.name, Boolean(own.isKey)), onchange());
     return h(
-      ".column",
-      h("span.strong", { title: each.title }, each.name),
-      own
-        ? h(".line", select(own, "type", TYPES, { "aria-label": `Type of ${each.name}` }), h("label.tick", checkbox(own, "isKey", { "aria-label": `${each.name} is in the key` }), "key"))
-        : h("span.muted", each.type),
+      ".line",
+      select(own, "type", TYPES, { "aria-label": `Type of ${each.name}`, onchange: retype }),
+      h("label.tick", checkbox(own, "isKey", { "aria-label": `${each.name} is in the key`, onchange: rekey }), "key"),
     );
-  };
+  }
+  const heading = (each) => h(".column", h("span.strong", { title: each.title }, each.name), correcting ? controls(each) : h("span.muted", each.type));
   return h(
     "",
     h(
       ".padded.stack.tight",
-      notice(TONES[verdict], [h("strong", preview.message), " ", error && message(error.message)]),
-      preview.warnings.map((each) => notice("info", each)),
-      preview.read && h("p.muted.spaced", h("span", `${counted(rows.read, "row")} checked, ${rows.bad + rows.ugly} rejected`), format.map(([name, value]) => h("span", `${name} `, h("code", value)))),
-      corrections && fields.length > 0 && h("p.muted", "Correct any type, and tick the columns that identify a row. If you change nothing, the whole file decides the types."),
+      notice(TONES[verdict], [h("strong", outcome.message), " ", error && message(error.message)]),
+      outcome.warnings.map((each) => notice("info", each)),
+      outcome.read && h("p.muted.spaced", h("span", `${counted(rows.read, "row")} checked, ${rows.bad + rows.ugly} rejected`), format.map(([name, value]) => h("span", `${name} `, h("code", value)))),
+      correcting && fields.length > 0 && h("p.muted", "Correct any type, and tick the columns that identify a row. Any change fixes all types as shown here, though later rows may not fit them."),
     ),
     fields.length > 0 && table("First rows", fields.map((each, at) => [heading(each), (row) => cell(row[at]), "data"]), sample),
-    preview.rejects.length > 0 && [h("h3.padded", "Rows that would be rejected"), failureTable(preview.rejects)],
+    outcome.rejects.length > 0 && [h("h3.padded", "Rows that would be rejected"), failureTable(outcome.rejects)],
   );
 }
 
-/** A Table Schema, or null if nothing was corrected. */
-export function correctedFields(preview, corrections) {
-  const own = (each) => corrections[each.name] ?? each;
-  const primaryKey = preview.fields.filter((each) => own(each).isKey).map((each) => each.name);
-  const fields = preview.fields.map((each) => (own(each).type === each.type ? each : { name: each.name, title: each.title, type: own(each).type }));
-  return primaryKey.length || fields.some((each, at) => each !== preview.fields[at]) ? { fields, primaryKey } : null;
-}
-
 /** What the dataset has `pinned` is not offered. */
-export function readingControls(read, pinned = {}, onchange) {
+export function readingControls(read, pinned = {}, onchange, isNeeded) {
   const control = ([name, label, options]) =>
     !(name in pinned) &&
     field(label, options ? select(read, name, [["", "Detect"], ...options], { onchange }) : input(read, name, { placeholder: "Detect", onchange }));
-  return h("details.more", h("summary", "Is it misread? Say how it is written"), h(".filters", CHOICES.map(control)));
+  return h("details.more", { key: isNeeded, open: isNeeded }, h("summary", "Is it misread? Say how it is written"), h(".filters", CHOICES.map(control)));
 }

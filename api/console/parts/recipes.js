@@ -1,8 +1,8 @@
 // Editors for sources, models, specifications and stages, and what they share with scenarios.
 
-import { call, parseExactly, path, use } from "../kit/api.js";
+import { call, parseExactly, path, savingOver, use } from "../kit/api.js";
 import { h } from "../kit/dom.js";
-import { area, checkbox, commaList, draftOf, field, fromPairs, input, repeated, row, select, tick } from "../kit/forms.js";
+import { area, checkbox, checkedName, commaList, draftOf, field, fromPairs, input, repeated, row, select, tick } from "../kit/forms.js";
 import { openDialog, tell } from "../kit/overlays.js";
 import { TYPES } from "./preview.js";
 import { confirmFirst } from "./undoing.js";
@@ -40,6 +40,7 @@ export function targetFields(holder, state, { isOptional = false } = {}) {
 /** `body(draft, state)` draws the fields, and `finish` may change the draft as it is sent. */
 export function editRecipe(family, view, { fresh, body, finish = (draft) => draft, saved, nameHint, name }) {
   const [draft, state] = [view ? draftOf(view.recipe) : fresh, { name: view?.name ?? name }];
+  const save = savingOver(view?.version ?? 0);
   openDialog({
     title: view ? `The ${family} ${view.name}` : `New ${family}`,
     isWide: true,
@@ -48,10 +49,7 @@ export function editRecipe(family, view, { fresh, body, finish = (draft) => draf
       body(draft, state),
     ],
     async submit() {
-      const query = { if_version: view?.version ?? 0 };
-      const answer = await call("PUT", path`${family}s/${state.name.trim()}`, { query, json: finish(draft, state) }).catch((error) => {
-        throw !view && error.problem?.code === "version_differs" ? new Error(`There is already a ${family} of that name.`) : error;
-      });
+      const answer = await save("PUT", path`${family}s/${checkedName(state.name)}`, { json: finish(draft, state) });
       tell(`Saved ${answer.name} as version ${answer.version}.`);
       saved?.(answer.name);
     },

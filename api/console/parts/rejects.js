@@ -5,6 +5,7 @@ import { h } from "../kit/dom.js";
 import { counted, message, number, words } from "../kit/format.js";
 import { go, to } from "../kit/router.js";
 import { Pager, button, card, cell, linkButton, loaded, notice, table } from "../kit/widgets.js";
+import { decoderOf, pasted } from "./pasting.js";
 
 const MOST_TO_CORRECT = 2000;
 const SHOWN_CHARACTERS = 20000;
@@ -84,19 +85,21 @@ export function records() {
   };
 }
 
-/** `handover` is where the ingest page looks for text. */
-export function rejectAdvice(execution, handover) {
+export function rejectAdvice(execution) {
   const [count, { read } = {}] = [execution.results.failed, execution.reading?.sources[0]];
   if (!count || execution.status === "running" || execution.erasure) return null;
   async function correct() {
     const content = await (await send("GET", path`executions/${execution.id}/rejected-rows`)).arrayBuffer();
-    handover.text = new TextDecoder(browserName(read?.encoding), { fatal: true }).decode(content);
-    handover.mode = execution.mode === "upsert" ? "upsert" : "append"; // whatever the dataset's default is
-    handover.name = `Corrected rows of ${execution.id}.txt`;
+    pasted.draft = {
+      text: decoderOf(read?.encoding).decode(content),
+      dataset: execution.dataset,
+      name: `Corrected rows of ${execution.id}.txt`,
+      mode: execution.mode === "upsert" ? "upsert" : "append", // whatever the dataset's default is
+    };
     go(`${to`ingest`}?dataset=${encodeURIComponent(execution.dataset)}`);
   }
   const isLoaded = execution.status === "loaded";
-  const mayCorrect = isLoaded && count <= MOST_TO_CORRECT && can("upload", execution.dataset) && isDecodable(read?.encoding);
+  const mayCorrect = isLoaded && count <= MOST_TO_CORRECT && can("upload", execution.dataset) && decoderOf(read?.encoding) !== null;
   return notice(
     "warn",
     message(`${counted(count, "row")} ${count === 1 ? "was" : "were"} rejected. ${isLoaded ? "The others are loaded. " : ""}The error file has each one with its reason.`),
@@ -104,14 +107,4 @@ export function rejectAdvice(execution, handover) {
     linkButton("Error file", downloadLink(path`executions/${execution.id}/error-file`), { picture: "download", download: "" }),
     linkButton("Rejected rows", downloadLink(path`executions/${execution.id}/rejected-rows`), { picture: "download", download: "" }),
   );
-}
-
-const browserName = (encoding = "utf-8") => encoding.replace("-sig", "").replace(/^utf-16-/, "utf-16").replace(/^euc_/, "euc-");
-
-function isDecodable(encoding) {
-  try {
-    return Boolean(new TextDecoder(browserName(encoding)));
-  } catch {
-    return false;
-  }
 }

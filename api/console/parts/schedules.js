@@ -3,7 +3,7 @@
 import { call, can, path, refresh, use } from "../kit/api.js";
 import { h, redraw } from "../kit/dom.js";
 import { ago } from "../kit/format.js";
-import { checkbox, draftOf, field, fromPairs, input, pairsEditor, row, select, tick, toPairs } from "../kit/forms.js";
+import { checkbox, checkedName, draftOf, field, fromPairs, input, pairsEditor, row, select, tick, toPairs } from "../kit/forms.js";
 import { openDialog } from "../kit/overlays.js";
 import { button, card, loaded, menu } from "../kit/widgets.js";
 import { confirmFirst } from "./undoing.js";
@@ -11,15 +11,16 @@ import { confirmFirst } from "./undoing.js";
 const KINDS = [["cron", "Cron expression"], ["every", "Interval"]];
 const TYPING_PAUSE = 350;
 
+const urlOf = (family, owner, name) => path`${family}s/${owner}/schedules/${name}`;
+
 /** `family` is "stage" or "scenario". */
 export function schedulesCard(family, owner) {
-  const urlOf = (name) => path`${family}s/${owner}/schedules/${name}`;
   const mayChange = can("administer", family === "stage" ? owner : `${family}:${owner}`);
 
   function entry({ name, schedule, next_times: [next] }) {
     const isOn = schedule.enabled !== false;
-    const toggle = () => call("PUT", urlOf(name), { json: { ...schedule, enabled: !isOn } }).finally(refresh);
-    const remove = () => confirmFirst(`Delete the schedule ${name}?`, "Delete", `${owner} will no longer run at its times. Its past jobs stay.`, () => call("DELETE", urlOf(name)));
+    const toggle = () => call("PUT", urlOf(family, owner, name), { json: { ...schedule, enabled: !isOn } }).finally(refresh);
+    const remove = () => confirmFirst(`Delete the schedule ${name}?`, "Delete", `${owner} will no longer run at its times. Its past jobs stay.`, () => call("DELETE", urlOf(family, owner, name)));
     return h(
       "li.line",
       h("input.switch", { type: "checkbox", role: "switch", checked: isOn, disabled: !mayChange, "aria-label": `The schedule ${name}`, onchange: toggle }),
@@ -28,12 +29,12 @@ export function schedulesCard(family, owner) {
         h(".spaced", h("span.strong", name), h("code", schedule.cron ?? `every ${schedule.every}`), schedule.cron && h("span.muted", schedule.timezone ?? "UTC")),
         h(".muted", next ? ["Next ", ago(next), `, on ${written(next)}`] : isOn ? "It has no time left" : "Switched off"),
       ),
-      mayChange && menu(`Actions on the schedule ${name}`, [["Edit", () => edit(family, urlOf, name, schedule)], ["Delete", remove]], { id: `schedule-${name}` }),
+      mayChange && menu(`Actions on the schedule ${name}`, [["Edit", () => edit(family, owner, name, schedule)], ["Delete", remove]], { id: `schedule-${name}` }),
     );
   }
 
   return card(
-    ["Schedules", mayChange && button("Add schedule", () => edit(family, urlOf), { picture: "plus" })],
+    ["Schedules", mayChange && button("Add schedule", () => edit(family, owner), { picture: "plus" })],
     loaded(use(path`schedules`, {}, { every: 3000 }), ({ items }) => {
       const own = items.filter((each) => each[family] === owner);
       return own.length ? h("ul.feed", own.map(entry)) : h("p.calm", "It has none. Add one to run it by the clock.");
@@ -47,7 +48,7 @@ function written(iso) {
   return `${new Date(`${iso.slice(0, 10)}T00:00Z`).toLocaleDateString("en-GB", style)} at ${iso.slice(11, 19)}`;
 }
 
-function edit(family, urlOf, name, current) {
+function edit(family, owner, name, current) {
   const draft = current ? draftOf(current) : { cron: "0 6 * * *", timezone: Intl.DateTimeFormat().resolvedOptions().timeZone };
   const form = { name, kind: draft.every ? "every" : "cron" };
   const parameters = toPairs(draft.parameters);
@@ -84,6 +85,11 @@ function edit(family, urlOf, name, current) {
         ? [tick("Also run all that depends on it", checkbox(draft, "downstream")), tick("Rebuild, taking everything", checkbox(draft, "rebuild"))]
         : pairsEditor("Parameters", "parameter", parameters),
     ],
-    submit: () => call("PUT", urlOf(form.name.trim()), { json: { ...draft, ...timing(), parameters: fromPairs(parameters) } }),
+    async submit() {
+      const { items } = await call("GET", path`schedules`);
+      const isTaken = items.some((each) => each[family] === owner && each.name === checkedName(form.name));
+      if (isTaken && !name) throw new Error("That name is taken.");
+      await call("PUT", urlOf(family, owner, checkedName(form.name)), { json: { ...draft, ...timing(), parameters: fromPairs(parameters) } });
+    },
   });
 }

@@ -64,6 +64,68 @@ def test_a_first_file_is_stepped_through_and_its_reject_is_fixed(console, server
     assert server.get(f"datasets/{dataset}")["schema"]["primaryKey"] == ["id"]
 
 
+def test_corrections_are_previewed_kept_and_open_until_a_file_has_loaded(console, server, dataset):
+    page, content = console.page, b"id,name\n1,a\n2,b\n"
+    console.open(f"ingest?dataset={dataset}")
+    console.choose("a.csv", content)
+    page.get_by_label("Type of name").select_option("integer")
+    console.see("2 rows checked, 2 rejected")
+    page.get_by_label("id is in the key").check()
+    page.get_by_label("Write mode").select_option("upsert")
+    page.get_by_text("Is it misread?").click()
+    with page.expect_response(re.compile("preview.*schema=.*header=true")):
+        page.get_by_label("Header row").select_option("true")
+    console.press("Start")
+    console.has_status("Failed")
+    assert server.executions(dataset)[0]["mode"] == "upsert"
+
+    console.open(f"ingest?dataset={dataset}")
+    console.choose("a.csv", content)
+    page.get_by_label("Type of name").select_option("string")
+    console.see("2 rows checked, 0 rejected")
+    console.press("Start")
+    console.has_status("Needs approval")
+    console.press("Approve")
+    console.has_status("Loaded")
+    assert server.rows(dataset) == [(1, "a"), (2, "b")]
+    assert server.get(f"datasets/{dataset}")["schema"]["primaryKey"] == ["id"]
+
+
+def test_corrected_rows_keep_their_text_under_a_pinned_encoding(console, server, dataset):
+    page = console.page
+    server.define(dataset, {"id": "integer", "name": "string"}, read={"encoding": "cp1252"})
+    rows = "".join(f"{n},a\n" for n in range(200))
+    loaded = server.load(dataset, f"id,name\n{rows}x,Müller\n".encode("cp1252"))
+    console.open(f"executions/{loaded['id']}")
+    console.press("Correct and send again")
+    text = page.get_by_label("Correct the rejected rows")
+    text.fill("id,name\n200,Łukasz\n")
+    console.press("Preview")
+    console.see("cannot be written in cp1252")
+    console.press("Cancel")
+    text.fill("id,name\n200,Müller €\n")
+    page.go_back()
+    page.go_forward()
+    console.press("Preview")
+    console.see("It exists.")
+    console.press("Start")
+    console.has_status("Loaded")
+    assert server.rows(dataset)[-1] == (200, "Müller €")
+
+
+def test_the_definition_editor_tells_of_a_change_made_meanwhile(console, server, dataset):
+    server.define(dataset, {"id": "integer"})
+    console.open(f"datasets/{dataset}?tab=definition")
+    console.press("Edit the definition")
+    server.define(dataset, {"id": "integer"}, rules=["id > 0"])
+    console.allow("409")
+    console.press("Save", console.dialog)
+    console.see("Someone has changed it", console.dialog)
+    assert server.get(f"datasets/{dataset}")["version"] == 2
+    console.confirm("Save")
+    assert server.get(f"datasets/{dataset}")["version"] == 3
+
+
 def test_the_chooser_pinned_options_a_bad_verdict_and_cancel(console, server, dataset):
     page = console.page
     server.define(dataset, {"a": "integer"}, read={"delimiter": ";"})
@@ -146,6 +208,7 @@ def test_an_upload_outlasts_its_server_and_a_reload_and_can_be_cancelled(
     console.follow("Choose it again")
     assert start(-1) == execution
 
+    console.press("Approve")
     console.has_status("Loaded")
     page.get_by_role("link", name="Acquisition").click()
     console.see(re.compile(r"MB of .* MB, to 2\.\d MB"))

@@ -50,6 +50,7 @@ class Play:
             for row in self.model.table()
         ]
         assert (self.server.sql(query) if exists else []) == expected, (self.name, self.story)
+        assert self.server.get(f"datasets/{self.name}")["rows"] == len(expected), self.story
 
     def define(self):
         model = self.model
