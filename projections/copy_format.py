@@ -21,6 +21,7 @@ from forebay.schemas.columns import (
     from_bytes,
     from_matrix,
     present_in,
+    steps,
     to_mask,
 )
 from forebay.schemas.table_schema import DURATION, Field
@@ -98,7 +99,7 @@ def _with_nulls(values: Array, present: Mask) -> pa.Array:
 
 def _with_lengths(values: pa.Array) -> list[Piece]:
     data, offsets = bytes_of(values)
-    lengths = np.diff(offsets)
+    lengths = steps(offsets)
     if values.null_count:
         lengths[~present_in(values)] = -1
     elif lengths[0] and (lengths == lengths[0]).all():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
-from forebay.projections.sql import migrations, statements
+from forebay.projections.sql import joined, migrations, statements
 from forebay.schemas.errors import ForebayError, LoadError, UnavailableError
 from forebay.schemas.names import quote
 from forebay.schemas.settings import Settings
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     Link: TypeAlias = asyncpg.Connection[asyncpg.Record]
 else:
     Connection, Link = PoolConnectionProxy, asyncpg.Connection
+
+# A statement and its arguments.
+Call: TypeAlias = tuple[Any, ...]
 
 _SQL = statements("database")
 _CONNECT_SECONDS = 5
@@ -162,6 +165,12 @@ async def _while_connected(connection: Connection) -> AsyncIterator[None]:
         active = False
         with suppress(asyncpg.InterfaceError):  # a lost connection has left the pool
             connection.remove_termination_listener(interrupt)
+
+
+async def execute_together(connection: Connection, *calls: Call) -> None:
+    """In one round trip, which costs far more than a small write. See `joined`."""
+    arguments = [argument for call in calls for argument in call[1:]]
+    await connection.execute(joined(*(call[0] for call in calls)), *arguments)
 
 
 async def ensure_schema(connection: Connection | Link, schema: str) -> None:

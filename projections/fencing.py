@@ -17,9 +17,9 @@ class FencedError(UnavailableError):
         super().__init__(f"Partition {partition} has another owner, or the database was restored.")
 
 
-async def mark(connection: Connection, book: Book, partition: int) -> None:
+async def mark(connection: Connection, partition: int) -> None:
     """Show a later owner that this transaction is one to end."""
-    await connection.execute(_SQL["mark"], book, partition)
+    await connection.execute(_SQL["mark"], partition)
 
 
 async def end_marked(database: Database, book: Book, partition: int) -> None:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import asyncpg
 import msgspec
 
-from forebay.projections.database import UNLESS_FROZEN, Connection, Database, check_version
+from forebay.projections.database import UNLESS_FROZEN, Call, Connection, Database, check_version
 from forebay.projections.fencing import FencedError, end_marked, mark
 from forebay.projections.sql import statements
 from forebay.projections.states import State, States, executions_in, to_json
-from forebay.schemas.commands import Command, ExecutionCommand
+from forebay.schemas.commands import BeginAttempt, Command, Execute, ExecutionCommand
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
 from forebay.schemas.errors import Failure, LoadError
@@ -32,6 +32,9 @@ from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Execution
 
 _SQL = statements("ledger")
+# The events that begin a load wait so long for its outcome. A small file's then go as one batch.
+_PRELUDE_SECONDS = 0.05
+OUTGOING_AT_ONCE = 200
 
 
 class NotToCommitError(Exception):
@@ -104,11 +107,11 @@ async def parts_of(source: Database | Connection, upload: str, start: int) -> li
 
 
 async def record(
-    connection: Connection, states: States, state: State, facts: Sequence[Fact]
+    connection: Connection, states: States, state: State, facts: Sequence[Fact], *also: Call
 ) -> None:
     """Save the state that facts of one execution have led to, and what else they bring."""
     name = state.dataset.name
-    await states.save(connection, state)
+    await states.save(connection, state, *also)
     for fact in facts:
         if isinstance(event := fact.event, DatasetDefined):
             kept = (name, event.version, to_json(event.definition))
@@ -136,16 +139,33 @@ class Ledger:
         self._answered_below = answered_below
         self._states = States("ledger", database.settings.data_schema)
         self.has_outgoing = asyncio.Event()
+        self._reminder: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
+        """For work that ends in decisions."""
+        async with self._committing(is_prelude=False) as connection:
+            await mark(connection, self.partition)
+            yield connection
+
+    @asynccontextmanager
+    async def _committing(self, *, is_prelude: bool) -> AsyncIterator[Connection]:
         async with self._database.transaction() as connection:
-            await mark(connection, "partitions", self.partition)
             try:
                 yield connection
             finally:
                 decisions = self._deciding.pop(connection, 0)
         self._decisions = max(self._decisions, decisions)
+        if not is_prelude:
+            self._wake_relay()
+        elif self._reminder is None:
+            loop = asyncio.get_running_loop()
+            self._reminder = loop.call_later(_PRELUDE_SECONDS, self._wake_relay)
+
+    def _wake_relay(self) -> None:
+        if self._reminder:
+            self._reminder.cancel()
+        self._reminder = None
         self.has_outgoing.set()
 
     @property
@@ -172,7 +192,10 @@ class Ledger:
         return any(offset <= latest for (latest,) in rows)
 
     async def decide(self, command: Command, offset: int | None = None) -> State:
-        async with self.transaction() as connection:
+        is_prelude = isinstance(command, BeginAttempt) or (
+            isinstance(command, Execute) and command.upload.content is not None
+        )
+        async with self._committing(is_prelude=is_prelude) as connection:
             return await self.decide_within(connection, command, offset)
 
     async def decide_within(
@@ -190,9 +213,9 @@ class Ledger:
             facts.append(Fact(command.dataset, state.dataset.sequence + 1, now, event, offset))
             state = State(*evolve(*state, facts[-1]))
         if facts:
-            await record(connection, self._states, state, facts)
             outgoing = (command.dataset, before.dataset.sequence, list(map(encode_fact, facts)))
-            await connection.execute(_SQL["add_to_outbox"], self.partition, *outgoing)
+            sending = (_SQL["add_to_outbox"], self.partition, *outgoing)
+            await record(connection, self._states, state, facts, sending)
         return state
 
     async def check_epoch(self, connection: Connection) -> None:
@@ -203,7 +226,8 @@ class Ledger:
         self._deciding[connection] = count
 
     async def outgoing(self) -> list[Outgoing]:
-        return [Outgoing(*row) for row in await self._database.fetch(_SQL["outbox"], *self._mine)]
+        rows = await self._database.fetch(_SQL["outbox"], *self._mine, OUTGOING_AT_ONCE)
+        return [Outgoing(*row) for row in rows]
 
     async def relayed(self, sent: Sequence[Outgoing], next_offset: int) -> None:
         ids, decisions = [each.id for each in sent], {each.decision for each in sent}

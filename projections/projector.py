@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from forebay.projections.database import Connection, Database
-from forebay.projections.fencing import FencedError, end_marked, mark
+from forebay.projections.database import Call, Connection, Database, execute_together
+from forebay.projections.fencing import FencedError, end_marked
 from forebay.projections.sql import statements
 from forebay.projections.states import State, States, to_json
 from forebay.projections.totals import increments
@@ -54,9 +54,6 @@ class Projector:
     ) -> None:
         """Apply the records up to `position`. It commits with them, so each counts once."""
         async with self._database.transaction() as connection:
-            # Whatever a crash takes back is projected again, so there is no need to wait for disk.
-            await connection.execute("SET LOCAL synchronous_commit = off")
-            await mark(connection, "history_positions", self._partition)
             moved = (self._partition, *self.position, *position)
             if not await connection.fetchval(_SQL["advance"], *moved):
                 raise FencedError(self._partition)
@@ -113,13 +110,16 @@ class Projector:
                 await connection.execute(
                     _SQL["discard_earlier_attempts"], execution.id, execution.attempt
                 )
+        calls: list[Call] = []
         if told:
-            await connection.execute(_SQL["add_facts"], *zip(*told, strict=True))
+            calls.append((_SQL["add_facts"], *zip(*told, strict=True)))
         if totals:
             columns = (*zip(*totals, strict=True), list(totals.values()))
-            await connection.execute(_SQL["add_to_totals"], self._partition, *columns)
+            calls.append((_SQL["add_to_totals"], self._partition, *columns))
         if news:
-            await connection.execute(_SQL["notify"], channel(self._database), news)
+            await execute_together(
+                connection, *calls, (_SQL["notify"], channel(self._database), news)
+            )
 
     async def _answer(self, connection: Connection, event: events.Event) -> list[str]:
         """Record the answer to the request that the event names, if it names one."""

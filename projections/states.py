@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import asyncpg
 import msgspec
 
-from forebay.projections.database import Connection
+from forebay.projections.database import Call, Connection, execute_together
 from forebay.projections.sql import statements
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.execution import Execution
@@ -42,11 +42,12 @@ class States:
             msgspec.json.decode(execution, type=Execution) if execution else None,
         )
 
-    async def save(self, connection: Connection, state: State) -> None:
+    async def save(self, connection: Connection, state: State, *also: Call) -> None:
         dataset, execution = state
-        await connection.execute(self._sql["save_dataset"], *_dataset_row(dataset))
+        calls: list[Call] = [(self._sql["save_dataset"], *_dataset_row(dataset))]
         if execution is not None:
-            await connection.execute(self._sql["save_execution"], *_execution_row(execution))
+            calls.append((self._sql["save_execution"], *_execution_row(execution)))
+        await execute_together(connection, *calls, *also)
 
 
 def executions_in(rows: Iterable[asyncpg.Record]) -> list[Execution]:

@@ -21,9 +21,17 @@ def bytes_of(text: pa.Array) -> tuple[Array, Array]:
     _, offsets_buffer, data_buffer = text.buffers()
     offsets = np.frombuffer(offsets_buffer, np.int32, len(text) + 1, text.offset * 4)
     first, last = int(offsets[0]), int(offsets[-1])
+    if first:
+        offsets = offsets - first
     if first == last:
-        return np.empty(0, np.uint8), offsets - first
-    return np.frombuffer(data_buffer, np.uint8, last - first, first), offsets - first
+        return np.empty(0, np.uint8), offsets
+    return np.frombuffer(data_buffer, np.uint8, last - first, first), offsets
+
+
+def steps(offsets: Array) -> Array:
+    """Each value's length. `np.diff` takes ten times as long to begin."""
+    lengths: Array = offsets[1:] - offsets[:-1]
+    return lengths
 
 
 def from_bytes(data: Array | bytes, offsets: Array, present: Mask | None = None) -> pa.Array:
@@ -89,7 +97,7 @@ def only_plain_integers(text: pa.Array) -> bool:
         return True
     if data.min() < ord("0") or data.max() > ord("9"):
         return False
-    lengths = np.diff(offsets)
+    lengths = steps(offsets)
     leading_zero = (data.take(offsets[:-1], mode="clip") == ZERO) & (lengths > 1)
     return bool(lengths.max() <= SAFE_DIGITS and not leading_zero.any())
 
@@ -110,7 +118,7 @@ class Shapes:
         shaped = data + (NINE - data) * digit.view(np.uint8)
 
         first = shaped[: offsets[1] if len(text) else 0].tobytes()
-        same_length = (np.diff(offsets) == len(first)).all()
+        same_length = (steps(offsets) == len(first)).all()
         if same_length and shaped.tobytes() == first * len(text):
             self.distinct: list[bytes] = [first]
             self.counts: list[int] = [len(text)]

@@ -6,10 +6,11 @@ Every use of Faust's private names is in this module.
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
 import faust
+from faust.exceptions import ConsumerNotStarted
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer, Transport
 from faust.types import TP
 
@@ -111,7 +112,7 @@ async def run_agent(
                 # Faust skips a record whose agent raises, so nothing may escape from here.
                 if not tasks.failed:
                     with tasks.reporting():
-                        await agent.receive(_record(event.message))
+                        await agent.receive(_record(event.message, app.consumer))
 
         app.agent(topic, name=group)(consume)
         tasks.spawn(app.start())
@@ -121,8 +122,12 @@ async def run_agent(
             await asyncio.wait([asyncio.create_task(app.stop())], timeout=5)
 
 
-def _record(message: Any) -> Record:
-    return Record(message.topic, message.partition, message.offset, message.key, message.value)
+def _record(message: Any, consumer: Any) -> Record:
+    end = None
+    with suppress(AssertionError, ConsumerNotStarted):  # the partition has just been taken away
+        end = consumer.highwater(message.tp)
+    place = (message.topic, message.partition, message.offset)
+    return Record(*place, message.key, message.value, message.offset + 1 < (end or 0))
 
 
 def _new_app(group: str, settings: Settings, state_folder: str) -> _App:

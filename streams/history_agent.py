@@ -21,6 +21,8 @@ from forebay.streams.log.topics import Topics, check_position
 from forebay.streams.tasks import Tasks
 
 _QUEUED_RECORDS = 16
+# Nobody waits for a validation result, so it waits this long for the events that follow it.
+_LINGER_SECONDS = 0.05
 
 
 class HistoryAgent:
@@ -88,41 +90,45 @@ class _Partition:
         return [self.queue.get_nowait() for _ in range(self.queue.qsize())]
 
     async def project(self) -> None:
-        """Whatever has queued up goes into one transaction."""
+        """Records that arrive together go into one transaction."""
         while True:
             records = [await self.queue.get()]
-            await asyncio.sleep(0)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while len(records) < _QUEUED_RECORDS and not self._is_awaited(records[-1]):
+                        records.append(await self.queue.get())
             await self.add(records + self.take_queued())
 
+    def _is_awaited(self, record: Record) -> bool:
+        return record.topic == self._topics.events and not record.is_followed
+
     async def add(self, records: list[Record]) -> None:
-        await self._add_results([r for r in records if r.topic == self._topics.validations])
-        await self._add_facts([r for r in records if r.topic == self._topics.events])
-
-    async def _add_results(self, records: list[Record]) -> None:
-        position = self.projector.position
-        if fresh := [record for record in records if record.offset >= position.validations]:
-            results: list[BatchResult] = decoded(fresh, decode_result)
-            keys = (ResultKey.of(record) for record in fresh if record.value is None)
-            erased = {key.execution for key in keys if key}
-            after = Position(position.events, fresh[-1].offset + 1)
-            await self.projector.project(results, [], after, erased)
-
-    async def _add_facts(self, records: list[Record]) -> None:
-        if not (fresh := [r for r in records if r.offset >= self.projector.position.events]):
-            return
-        facts: list[Fact] = decoded(fresh, decode_fact)
+        position, topics = self.projector.position, self._topics
+        told = [r for r in records if r.topic == topics.events and r.offset >= position.events]
+        facts: list[Fact] = decoded(told, decode_fact)
+        found = [r for r in records if r.topic == topics.validations]
         # Topics have no order among them, so an outcome can overtake the results that it rests on.
         needed = max(map(_validations_needed, facts), default=0)
-        if self.projector.position.validations < needed:
+        if needed > max(position.validations, found[-1].offset + 1 if found else 0):
             await self._catch_up(needed)
-        validations = self.projector.position.validations
-        await self.projector.project([], facts, Position(fresh[-1].offset + 1, validations))
+        await self._project(found, facts, told[-1].offset + 1 if told else position.events)
+
+    async def _project(self, found: list[Record], facts: list[Fact], events_end: int) -> None:
+        position = self.projector.position
+        fresh = [record for record in found if record.offset >= position.validations]
+        after = Position(events_end, fresh[-1].offset + 1 if fresh else position.validations)
+        if after != position:
+            results: list[BatchResult] = decoded(fresh, decode_result)
+            keys = (ResultKey.of(record) for record in fresh if record.value is None)
+            await self.projector.project(results, facts, after, {k.execution for k in keys if k})
 
     async def _catch_up(self, stop: int) -> None:
-        place, start = (self._topics.validations, self._number), self.projector.position.validations
+        events_end, start = self.projector.position
         async with LogReader(self._topics) as reader:
-            async for record in reader.records(place, start, stop):
-                await self._add_results([record])
+            async for record in reader.records(
+                (self._topics.validations, self._number), start, stop
+            ):
+                await self._project([record], [], events_end)
 
 
 def _validations_needed(fact: Fact) -> int:

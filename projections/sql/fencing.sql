@@ -1,6 +1,6 @@
 -- name: mark
 -- Shared, so it never makes anything wait.
-SELECT pg_advisory_xact_lock_shared($1::text::regclass::oid::integer, $2)
+SELECT pg_advisory_xact_lock_shared('partitions'::regclass::oid::integer, $1)
 
 -- name: end_marked
 SELECT pg_terminate_backend(pid, 5000) FROM pg_locks

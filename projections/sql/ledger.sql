@@ -14,10 +14,10 @@ UPDATE partitions SET seen_at = now(), commands_offset = greatest(commands_offse
 WHERE partition = $1 AND epoch = $2 AND decisions >= $3 RETURNING true
 
 -- name: check_epoch
--- Also locks the partition's row, which puts its outbox in commit order.
+-- Also locks the partition's row, which puts its outbox in commit order, and marks as fencing.sql does.
 UPDATE partitions SET commands_offset = greatest(commands_offset, $4), decisions = decisions + 1
 WHERE partition = $1 AND epoch = $2 AND decisions >= $3
-RETURNING decisions
+RETURNING decisions, pg_advisory_xact_lock_shared(tableoid::integer, partition)
 
 -- name: answered_offset
 SELECT command_offset FROM ledger_datasets WHERE name = $1
@@ -33,7 +33,7 @@ SELECT $1, $2, $3 + place, event FROM unnest($4::bytea[]) WITH ORDINALITY AS new
 -- Whole decisions only.
 SELECT id, decision, dataset, event FROM outbox
 WHERE partition = $1
-  AND decision IN (SELECT decision FROM outbox WHERE partition = $1 ORDER BY id LIMIT 200)
+  AND decision IN (SELECT decision FROM outbox WHERE partition = $1 ORDER BY id LIMIT $4)
   AND EXISTS (SELECT FROM partitions WHERE partition = $1 AND epoch = $2 AND decisions >= $3)
 ORDER BY id
 

@@ -3,9 +3,11 @@ SELECT events_offset, validations_offset FROM history_positions WHERE partition 
 
 -- name: advance
 -- Succeeds only from where this projector last stood, so two of them never both apply a record.
+-- It marks as fencing.sql does. What a crash takes back is projected again, so it needs no wait for the disk.
 UPDATE history_positions SET events_offset = $4, validations_offset = $5
 WHERE partition = $1 AND events_offset = $2 AND validations_offset = $3
-RETURNING true
+RETURNING true, pg_advisory_xact_lock_shared(tableoid::integer, partition),
+          set_config('synchronous_commit', 'off', true)
 
 -- name: save_progress
 INSERT INTO progress (execution, attempt, batch, result) VALUES ($1, $2, $3, $4)

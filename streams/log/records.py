@@ -25,6 +25,8 @@ class Record(NamedTuple):
     key: bytes | None
     # None marks an erased record.
     value: bytes | None
+    # Whether a later record of its partition is known to be on its way.
+    is_followed: bool = False
 
 
 class ChunkKey(NamedTuple):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from forebay.projections.ledger import Claim, Ledger, Outgoing
+from forebay.projections.ledger import OUTGOING_AT_ONCE, Claim, Ledger, Outgoing
 from forebay.schemas.commands import Command
 from forebay.schemas.errors import UnavailableError
 from forebay.schemas.execution import Execution
@@ -82,7 +82,7 @@ class PartitionOwner:
                     await self.ledger.relayed(
                         batch, await log.events(self.ledger.partition, events)
                     )
-            else:
+            if len(outgoing) < OUTGOING_AT_ONCE:
                 await self.ledger.has_outgoing.wait()
 
     async def _keep_house(self) -> None:

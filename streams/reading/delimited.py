@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes
+from forebay.schemas.columns import Array, Mask, bytes_of, from_bytes, steps
 from forebay.schemas.execution import Source
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import BadRow, Batch, Place
 from forebay.streams.reading.context import Context
 from forebay.streams.reading.dialect import Dialect
-from forebay.streams.reading.grid import SAMPLE_ROWS, Table, filled, find_table
+from forebay.streams.reading.grid import SAMPLE_ROWS, Table, filled, find_table, is_blank
 from forebay.streams.reading.records import Records, split_records
 from forebay.streams.reading.text import (
     CR,
@@ -34,11 +34,11 @@ from forebay.streams.reading.tidying import tidy
 def read_delimited(text: Text, dialect: Dialect, context: Context) -> Iterator[Batch]:
     sample = _sample(text, dialect, context)
     count = min(len(sample), SAMPLE_ROWS)
-    rows = [dialect.cells(sample[index]) for index in range(count)]
+    rows = sample.cells(sample.first(count), dialect)
     for index in sample.broken:
         if index < count:
             rows[index] = replace(dialect, quote="").cells(sample[index])
-    if not any(map(filled, rows)):
+    if all(map(is_blank, rows)):
         raise context.no_table()
     table = find_table(rows, (text.line + sample.lines).tolist(), context)
     reader = _Reader(dialect, table, context)
@@ -97,7 +97,7 @@ class _Reader:
         self._table = table
         self._context = context
         width = table.right
-        counts = Counter(len(row) for row in table.rows if not filled(row[width:]))
+        counts = Counter(len(row) for row in table.rows if is_blank(row[width:]))
         # Rows may go on past the table's width with empty fields, if that is the file's habit.
         padded = {count: rows for count, rows in counts.items() if count > width}
         self._fields = max(padded) if 2 * sum(padded.values()) > len(table.rows) else width
@@ -110,7 +110,9 @@ class _Reader:
         self._fewest = 1 if self.ragged else width
 
     def batches(self, text: Text, options: ReadOptions) -> Iterator[Batch]:
-        for data, final in text.windows(lambda: self._fields):
+        for number, (data, final) in enumerate(text.windows(lambda: self._fields)):
+            if number and not data:
+                continue
             source = self._context.source(options, text.encoding)
             broken_lines: set[int] = set()
             while True:
@@ -120,7 +122,7 @@ class _Reader:
                     break
                 broken_lines |= unclosed
             self._report_swallowed(records, text.line)
-            text.check_sizes(np.diff(records.bounds), records.lines)
+            text.check_sizes(steps(records.bounds), records.lines)
             text.take(int(records.bounds[-1]), int(records.lines[-1]))
             yield batch
 
@@ -138,7 +140,7 @@ class _Reader:
 
     def _report_swallowed(self, records: Records, first_line: int) -> None:
         """Two stray quotes make one sound record of the rows between them."""
-        spans = np.diff(records.lines)
+        spans = steps(records.lines)
         if self._fields < 3 or self._reported or not len(long := np.flatnonzero(spans > 1)):
             return
         separator = self._dialect.separator
@@ -224,7 +226,7 @@ _STRAY_QUOTE = (
 def _is_empty(rows: pa.Array) -> Mask:
     data, offsets = bytes_of(rows)
     first = data.take(offsets[:-1], mode="clip") if len(data) else LF
-    return np.asarray((first == LF) | (first == CR) | (np.diff(offsets) == 0))
+    return np.asarray((first == LF) | (first == CR) | (steps(offsets) == 0))
 
 
 def _split_fields(

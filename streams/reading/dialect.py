@@ -59,10 +59,7 @@ class Dialect:
         text = record.rstrip(b"\r\n").decode(errors="replace")
         if self.is_standard and not (self.quote and self.quote in text):
             return text.split(self.separator)
-        written = self._every_field.findall(self.separator + text)
-        if self.is_standard:
-            return [self._value(cell) if cell[:1] == self.quote else cell for cell in written]
-        return list(map(self._value, written))
+        return list(map(self._value, self._every_field.findall(self.separator + text)))
 
     def field_counts(self, records: pa.Array) -> Array:
         if self.quote or self.escape:

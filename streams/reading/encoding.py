@@ -19,6 +19,8 @@ _LINES = 20
 
 def detect_encoding(sample: bytes, *, after_ascii: bool = False) -> str | None:
     """None if the sample does not show it."""
+    if sample.isascii() and b"\0" not in sample:
+        return None
     # In a table the few telling lines drown among the digits, so each also gets a say of its own.
     telling = [line for line in sample.split(b"\n") if not line.isascii() and b"\0" not in line]
     candidates: tuple[str, ...] = _EXTENDING_ASCII + (() if after_ascii else _UNICODE)

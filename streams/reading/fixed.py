@@ -16,6 +16,7 @@ from forebay.schemas.columns import (
     from_bytes,
     keep_only,
     present_in,
+    steps,
     to_mask,
 )
 from forebay.schemas.options import ReadOptions
@@ -165,4 +166,4 @@ def _slice(lines: pa.Array, start: int, end: int, is_ascii: bool) -> pa.Array:
 
 def _value(padded: pa.Array) -> pa.Array:
     data, offsets = bytes_of(pc.ascii_trim_whitespace(padded))
-    return from_bytes(data, offsets, np.diff(offsets) > 0).view(pa.string())
+    return from_bytes(data, offsets, steps(offsets) > 0).view(pa.string())

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile, zip_longest
+from itertools import islice, pairwise, takewhile, zip_longest
 
 from forebay.streams.reading.context import Context, excerpt
 
@@ -23,6 +23,7 @@ _UNIT = re.compile(
     r"|[kMmcµ]?(g|m|l|s|W|Wh|V|A|Pa|Hz)[²³]?(/\w{1,3})?"
 )
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "\\n"})
+_NINES = str.maketrans("012345678", "9" * 9)
 SAMPLE_ROWS = 250
 _PROBED_ROWS = 30
 
@@ -34,7 +35,11 @@ def kind_of(cell: str) -> str | None:
 
 
 def filled(row: Row) -> int:
-    return sum(map(bool, map(str.strip, row)))
+    return len(row) - list(map(str.strip, row)).count("")
+
+
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
 
 
 def quoted(row: Row) -> str:
@@ -94,7 +99,7 @@ def find_table(
             names, start = joined or names, start + 1
         elif grid.is_second_header(below):
             context.warn(f"{place} was read as a row, but may be a second header: {quoted(below)}")
-    body = [row for row in rows[start:] if filled(row)]
+    body = [row for row in rows[start:] if not is_blank(row)]
     if not body:
         context.warn(f"The file has no rows under its header: {quoted(rows[top])}")
     left, right = 0, len(names) if has_header else grid.width
@@ -118,16 +123,20 @@ def find_table(
 class _Grid:
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
-        self._used = [index for index, row in enumerate(rows) if filled(row)]
+        self._used = [index for index, row in enumerate(rows) if not is_blank(row)]
         plain = [rows[index] for index in self._used if not _is_comment(rows[index])]
         plain = plain[: 4 * _PROBED_ROWS] or [rows[index] for index in self._used]
         widths = Counter(len(row) for row in plain if len(row) > 1)
         self.width = widths.most_common(1)[0][0] if widths else 1
         self._most_filled = max(filled(row[: self.width]) for row in plain)
-        self._below = [row for row in plain if self._is_full(row)][1 : _PROBED_ROWS + 1]
+        self._below = list(islice(filter(self._is_full, plain), 1, _PROBED_ROWS + 1))
         self.kinds: dict[int, str] = {}
         for column, cells in enumerate(zip_longest(*self._below, fillvalue="")):
-            kinds = Counter(kind_of(cell) for cell in cells if cell.strip().lower() not in _MISSING)
+            kinds: Counter[str | None] = Counter()
+            # Digits make no difference to a kind, so a column of numbers has few cells to look at.
+            for shape, count in Counter("\0".join(cells).translate(_NINES).split("\0")).items():
+                if shape.strip().lower() not in _MISSING:
+                    kinds[kind_of(shape)] += count
             for kind, count in kinds.items():
                 if kind and 2 * count >= kinds.total():
                     self.kinds[column] = kind

@@ -4,8 +4,11 @@ pyarrow cannot be asked: it numbers no lines, reads `"a"b` as `ab`, and lets one
 swallow the rows after it. Here a line whose quotes make no sense is a broken record by itself.
 """
 
+import csv
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -30,6 +33,18 @@ class Records:
 
     def __getitem__(self, record: int) -> bytes:
         return self.data[self.bounds[record] : self.bounds[record + 1]]
+
+    def first(self, count: int) -> list[bytes]:
+        return [self.data[start:end] for start, end in pairwise(self.bounds[: count + 1].tolist())]
+
+    def cells(self, records: list[bytes], dialect: Dialect) -> list[list[str]]:
+        """Of some of its records."""
+        if dialect.is_standard and dialect.quote and not self.broken:
+            with suppress(csv.Error):  # it is far quicker, but has a limit on a field's size
+                texts = [record.decode(errors="replace") for record in records]
+                found = csv.reader(texts, delimiter=dialect.separator, quotechar=dialect.quote)
+                return [row or [""] for row in found]
+        return list(map(dialect.cells, records))
 
 
 def split_records(

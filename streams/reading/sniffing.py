@@ -32,12 +32,11 @@ class _Trial:
         """A broken record has no cells."""
         records = split_records(self.sample, self.dialect, self.final)
         broken = set(records.broken)
-        filled = [index for index in range(min(len(records), 1000)) if records[index].strip()]
-        uncommented = [index for index in filled if not records[index].startswith(b"#")]
-        return [
-            [] if index in broken else self.dialect.cells(records[index])
-            for index in (uncommented or filled)[:_RECORDS]
-        ]
+        filled = [(at, record) for at, record in enumerate(records.first(1000)) if record.strip()]
+        uncommented = [(at, record) for at, record in filled if not record.startswith(b"#")]
+        chosen = dict((uncommented or filled)[:_RECORDS])
+        rows = records.cells(list(chosen.values()), self.dialect)
+        return [[] if at in broken else row for at, row in zip(chosen, rows, strict=True)]
 
     @cached_property
     def fit(self) -> float:
@@ -139,9 +138,9 @@ def _has_quoted_field(trial: _Trial, quote: str) -> bool:
 
 def _is_spaced(trial: _Trial) -> bool:
     rows = [row for row in trial.rows if any(row[1:])]
+    if not (rows and any(cell.startswith(" ") for cell in rows[0][1:])):
+        return False
     # A cell that needed quotes may have come without the space.
     needs_quotes = re.compile(f'[{re.escape(trial.dialect.separator)}"\n]').search
     spaced = sum(all(c[:1] in ("", " ") or needs_quotes(c) for c in row[1:]) for row in rows)
-    if not rows or not any(cell.startswith(" ") for cell in rows[0][1:]):
-        return False
     return spaced > 0.9 * len(rows)

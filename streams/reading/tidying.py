@@ -20,8 +20,8 @@ MAX_FOOTER_ROWS = 10
 _DOS_END_OF_FILE = "\x1a"
 
 _TOTAL = re.compile(
-    r"(grand |sub-?)?totals?( rows| records)?|sum|summe"
-    r"|gesamt(summe)?|insgesamt|totaal|totale|合計",
+    r"((grand |sub-?)?totals?( rows| records)?|sum|summe"
+    r"|gesamt(summe)?|insgesamt|totaal|totale|合計) ?(\(.*\))?:?",
     re.I,
 )
 _CLOSING = re.compile(r"\b(totals?|balance|saldo)\b|^(T|TRL|TRAILER)$", re.I)
@@ -126,10 +126,10 @@ class _Footers:
         self._context = context
         # What the table's own rows do cannot mark a footer.
         body = list(table.rows)
-        while body and (filled(body[-1]) == 1 or _is_total(body[-1])):
+        while body and (_has_one_value(body[-1]) or _is_total(body[-1])):
             body.pop()
         self._sparse_is_usual = table.width == 1 or any(
-            filled(row) == 1 and len(row) > 1 for row in body
+            len(row) > 1 and _has_one_value(row) for row in body
         )
         self._usual_totals = {_label(row)[1] for row in body if _is_total(row)}
 
@@ -227,13 +227,18 @@ def _backwards(batch: Batch, with_text: bool) -> Iterator[_Entry]:
     return iter(heapq.merge(rows, bad, key=lambda entry: entry.line, reverse=True))
 
 
+def _has_one_value(cells: Row) -> bool:
+    return len(list(islice(filter(str.strip, cells), 2))) == 1
+
+
 def _label(cells: Row) -> tuple[int, str]:
     """The first cell that holds something, and its column."""
-    return next(((n, cell.strip()) for n, cell in enumerate(cells) if cell.strip()), (0, ""))
+    for column, cell in enumerate(cells):
+        if label := cell.strip():
+            return column, label
+    return 0, ""
 
 
 def _is_total(cells: Row) -> bool:
     column, label = _label(cells)
-    return column < 3 and bool(
-        _TOTAL.fullmatch(re.sub(r" ?(\(.*\))?:?$", "", label[:100], count=1))
-    )
+    return column < 3 and bool(_TOTAL.fullmatch(label[:100]))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from isal.isal_zlib import crc32
 
-from forebay.schemas.columns import Array, bytes_of, present_in
+from forebay.schemas.columns import Array, bytes_of, present_in, steps
 
 
 class Digest:
@@ -32,7 +32,7 @@ class Digest:
                 continue
             if pa.types.is_string(column.type):
                 data, offsets = bytes_of(column)
-                self._feed(number, "lengths", np.diff(offsets))
+                self._feed(number, "lengths", steps(offsets))
             elif pa.types.is_boolean(column.type):
                 data = column.to_numpy(zero_copy_only=False)
             else:

@@ -58,8 +58,9 @@ class FileSurvey:
 
     def settle(self) -> None:
         """After each batch."""
-        own = self._verdicts[self._member] = verdicts(self._columns, self._options, self._habits)
-        self._shown[self._member] = conventions_shown(self._columns)
+        shown = self._shown[self._member] = conventions_shown(self._columns)
+        own = verdicts(self._columns, self._options, shown, self._habits)
+        self._verdicts[self._member] = own
         self.overall = [
             _joined(self._before[index], verdict, column) if index < len(self._before) else verdict
             for index, (verdict, column) in enumerate(zip(own, self._columns, strict=True))

@@ -19,6 +19,7 @@ from forebay.schemas.columns import (
     Shapes,
     bytes_of,
     present_in,
+    steps,
     to_mask,
     whole_numbers,
 )
@@ -217,6 +218,6 @@ def length(operand: Operand) -> Operand:
     data, offsets = bytes_of(operand.data)
     is_ascii = not len(data) or data.max() < 0x80
     sizes_array = (
-        np.diff(offsets) if is_ascii else pc.utf8_length(operand.data).fill_null(0).to_numpy()
+        steps(offsets) if is_ascii else pc.utf8_length(operand.data).fill_null(0).to_numpy()
     )
     return Operand("number", sizes_array.astype(np.int64), operand.known)

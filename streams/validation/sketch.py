@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from forebay.schemas.columns import Array, bytes_of, present_in
+from forebay.schemas.columns import Array, bytes_of, present_in, steps
 
 SIZE = 256
 
@@ -51,7 +51,7 @@ def _words(column: pa.Array) -> Array:
         )
         return values * present_in(column) if column.null_count else values
     data, offsets = bytes_of(column)
-    lengths = np.diff(offsets) * present_in(column)
+    lengths = steps(offsets) * present_in(column)
     padded = np.concatenate((data, np.zeros(8, np.uint8)))
     words: Array = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))
     result = (words[offsets[:-1]] & _LOW_BYTES.take(lengths, mode="clip")) + lengths.astype(

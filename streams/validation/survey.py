@@ -149,9 +149,8 @@ def conventions_shown(columns: Sequence[ColumnSurvey]) -> Conventions:
 
 
 def verdicts(
-    columns: Sequence[ColumnSurvey], options: ReadOptions, habits: Conventions
+    columns: Sequence[ColumnSurvey], options: ReadOptions, shown: Conventions, habits: Conventions
 ) -> list[Verdict]:
-    shown = conventions_shown(columns)
     hints: dict[str | None, Hints] = {None: Hints(options)}
     for option in Conventions.__struct_fields__:
         hints[option] = Hints(options, getattr(shown, option), getattr(habits, option))
