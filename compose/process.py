@@ -26,6 +26,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T], settings: Settings) -> T |
     _reuse_large_buffers()
     sys.meta_path.insert(0, _NoPandas())
     gc.freeze()  # what the imports made never needs collecting
+    sys.setswitchinterval(0.001)  # the event loop must not wait long behind a pipeline
 
     async def main() -> T | None:
         task = asyncio.create_task(work)

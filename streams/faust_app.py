@@ -43,7 +43,7 @@ class _ConsumerThread(AIOKafkaConsumerThread):  # type: ignore[misc]
         consumer = super()._create_consumer(loop)
         # Faust fixes this at 1,500 ms, and a partition left out of a fetch waits that long.
         consumer._fetch_max_wait_ms = 100
-        consumer._fetch_max_bytes = 8 * MIB
+        consumer._fetch_max_bytes = 3 * MIB
         return consumer
 
 
@@ -151,7 +151,7 @@ def _new_app(group: str, settings: Settings, state_folder: str) -> _App:
         broker_heartbeat_interval=1,
         # A named worker that restarts takes its place back without waiting for the timeout.
         consumer_group_instance_id=settings.worker_name,
-        consumer_max_fetch_size=4 * MIB,
+        consumer_max_fetch_size=5 * MIB // 2,
         stream_buffer_maxsize=8,  # counted in records, and a chunk is 1 MiB
         topic_allow_declare=False,
         topic_disable_leader=True,

@@ -11,7 +11,7 @@ from forebay.streams.log.topics import Topics, reaching_kafka
 
 Place = tuple[str, int]  # a topic and a partition
 
-_FETCH_BYTES = 4 * MIB
+_FETCH_BYTES = 2 * MIB
 _BATCH_RECORDS = 1000
 
 

@@ -16,7 +16,7 @@ from forebay.streams.log.records import ChunkKey, Record
 from forebay.streams.log.topics import Topics
 
 # What does not fit is dropped and read from the log later, so the agent never waits.
-_HELD_PER_UPLOAD = 80 * MIB
+_HELD_PER_UPLOAD = 72 * MIB
 _HELD_IN_ALL = 96 * MIB
 _UNCLAIMED_SECONDS = 30
 _OVERDUE_SECONDS = 2

@@ -26,8 +26,10 @@ class Strings(Family):
 
     def convert(self, field: Field, style: str, inferred: bool) -> Converted:
         data, _ = bytes_of(self._text)
-        low = data[(data < 0x20) | (data == 0x7F)].tobytes()
-        if not low.translate(None, b"\t\r\n"):
+        is_control = (data < 0x20) | (data == 0x7F)
+        if is_control.any():
+            is_control &= (data != 0x09) & (data != 0x0A) & (data != 0x0D)
+        if not is_control.any():
             return Converted(self._text, [])
         rows = to_mask(pc.match_substring_regex(self._text, _CONTROL))
         return Converted(
