@@ -15,7 +15,7 @@ from forebay.streams.log.writer import LogWriter, Receipt
 
 CHUNK_BYTES = MIB
 # Chunks that are already there are handed on together: a larger batch costs less for each row.
-GATHERED = 4
+GATHERED = 3
 _IN_FLIGHT = 2
 
 

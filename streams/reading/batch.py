@@ -77,7 +77,7 @@ class Batch:
 
 def rows_per_batch(columns: int) -> int:
     """About as many rows as a batch should have, to keep its memory in bounds."""
-    return min(50_000, 600_000 // max(columns, 1))
+    return min(50_000, 1_000_000 // max(columns, 1))
 
 
 def first_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:

@@ -19,6 +19,7 @@ from forebay.schemas.events import FORMAT
 from forebay.schemas.settings import Settings
 from tests.api.test_tus import create, patch
 from tests.streams.reading.unpacking.packing import packed_by
+from tests.support.automation import job_in, run, save, start
 from tests.support.installation import Installation
 
 TOPICS = ("chunks", "commands", "validations", "events", "access")
@@ -43,6 +44,12 @@ def outcome(installation):
             }
             for each in server.pages("datasets")
         },
+        "recipes": {
+            family: {each["name"]: each["recipe"] for each in server.pages(f"{family}s")}
+            for family in ("source", "model", "specification", "stage", "scenario")
+        },
+        "schedules": [each["schedule"] for each in server.pages("schedules")],
+        "jobs": [[each["id"], each["status"]] for each in server.pages("jobs")],
         "executions": [
             {**{name: each[name] for name in told}, "rejects": server.rejects(each)}
             for each in executions
@@ -115,11 +122,28 @@ def _history(server, schema):
     server.load("own", "name,price\nb,2\n")
 
 
+def _automation(server):
+    server.load("visits", "page,seconds\nhome,1\nshop,3\n")
+    save(server, "view", "slow", input="visits", where="seconds > 2", incremental=True)
+    save(server, "analysis", "total", inputs=["visits"], sql="SELECT sum(seconds) FROM visits")
+    run(server, "visits", downstream="true")
+    schedule = {"cron": "0 0 18 LW * ?", "timezone": "Europe/Berlin", "enabled": False}
+    server.http.put("/v1/stages/total/schedules/monthly", json=schedule).raise_for_status()
+    save(server, "source", "drop", url="s3://bucket/*.csv", credentials={"key": "k", "secret": "s"})
+    save(server, "model", "pair", columns=[{"name": "a", "type": "integer"}])
+    save(server, "specification", "echo", sql="SELECT ${n} AS n", target={"dataset": "echoed"})
+    calls = [{"type": "specification", "specification": "echo"}]
+    save(server, "scenario", "once", parameters={"n": "1"}, operations=calls)
+    job_in(start(server, "once", wait=60), "completed")
+    server.http.delete("/v1/models/pair").raise_for_status()
+
+
 def _record(installation, folder):
     installation.environment |= settings_of(FORMAT)
     server = installation.start()
     _files(server)
     _history(server, f"format_{FORMAT}")
+    _automation(server)
     installation.settled_history()
     folder.mkdir(exist_ok=True)
     with (folder / "log.jsonl").open("w") as log:
