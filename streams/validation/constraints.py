@@ -45,6 +45,10 @@ def constraint_faults(field: Field, column: Operand) -> Iterator[Fault]:
         return Fault(holds.known & ~holds.data, code, predicate)
 
     constraints = field.constraints
+    if constraints.minimum is not None and constraints.maximum is not None:
+        bounds = (constraints.minimum, constraints.maximum)
+        if operands.compare(">", *(operands.constant(b, column.kind, field) for b in bounds)).data:
+            raise ValueError("its minimum is above its maximum")
     for name, (symbol, predicate) in _BOUNDS.items():
         if (bound := getattr(constraints, name)) is not None:
             holds = operands.compare(symbol, column, operands.constant(bound, column.kind, field))

@@ -75,6 +75,7 @@ def test_the_first_file_says_whether_a_datetime_has_a_zone(server, dataset, valu
         ([{"name": "a", "type": "integer", "constraints": {"pattern": "1"}}], "pattern"),
         ([{"name": "a", "type": "date", "constraints": {"minimum": "soon"}}], "soon"),
         ([{"name": "a", "constraints": {"enum": [1.1]}}], "quotes around 1.1"),
+        ([{"name": "a", "type": "number", "constraints": {"minimum": 2, "maximum": 1}}], "above"),
         ([], "fields"),
     ],
 )
