@@ -71,7 +71,8 @@ def shapes(bench: Bench) -> Iterator[Line]:
             f"{spread(ours)} against {spread(theirs)}: {median(theirs) / median(ours):.2f}× as fast"
         )
         yield Line(
-            rf"{name.capitalize()}, {file.stat().st_size / 1e6:.0f} MB, against `\copy`", result
+            rf"{name[0].upper()}{name[1:]}, {file.stat().st_size / 1e6:.0f} MB, against `\copy`",
+            result,
         )
 
 

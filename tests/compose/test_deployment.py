@@ -34,9 +34,8 @@ def test_a_service_has_no_default_password_and_no_open_port(name):
             re.fullmatch(r"\$\{\w+:\?.*", value)
         )
     assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
-    assert all(
-        (COMPOSE / v.partition(":")[0]).exists() for v in service.get("volumes", ()) if v[0] == "."
-    )
+    shipped = [v.partition(":")[0] for v in service.get("volumes", ()) if v.endswith(":ro")]
+    assert all((COMPOSE / path).exists() for path in shipped)
     assert {key for key in environment if key.startswith("FOREBAY_")} <= set(
         map(variable, Settings.__struct_fields__)
     )
