@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from litestar import get
 from msgspec.structs import replace
@@ -104,10 +105,13 @@ async def get_status(request: HttpRequest) -> Overview:
 async def _health(services: Services) -> Health:
     topics, known = services.log.topics, await monitoring.health(services.database)
     with suppress(UnavailableError):
-        positions, lag = await monitoring.positions(services.database), {}
+        positions = await monitoring.positions(services.database)
+        places = {name: topics.places(getattr(topics, name)) for name in positions}
         async with LogReader(topics) as reader:
-            for name, position in positions.items():
-                ends = await reader.end_offsets(topics.places(getattr(topics, name)))
-                lag[name] = max(sum(ends.values()) - position, 0)
+            ends = await reader.end_offsets(chain.from_iterable(places.values()))
+        lag = {
+            name: max(sum(ends[place] for place in places[name]) - position, 0)
+            for name, position in positions.items()
+        }
         return replace(known, lag=lag)
     return known

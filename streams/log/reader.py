@@ -23,6 +23,8 @@ class LogReader:
         self._options = topics.client_options | {
             "fetch_max_wait_ms": 2000 if following else 100,
             "fetch_max_bytes": MIB if following else _FETCH_BYTES,
+            # aiokafka waits this long on first meeting a topic.
+            "retry_backoff_ms": 100 if following else 20,
         }
         self._consumer: AIOKafkaConsumer | None = None
         self._fetched: deque[Record] = deque()

@@ -15,6 +15,7 @@ from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.table_schema import Field
 from forebay.schemas.validations import BatchResult, Reject
 from forebay.streams.log.writer import Receipt
+from forebay.streams.memory import give_back
 from forebay.streams.owning.resources import Resources
 from forebay.streams.threads import Offloaded
 from forebay.streams.validation.sketch import Sketch
@@ -24,6 +25,7 @@ from forebay.streams.validation.validator import Validator
 _RESULT_CHARACTERS = 1_000_000
 _ERROR_CHARACTERS = 2000
 _UNACKNOWLEDGED = 8
+_LARGE_BYTES = 64 << 20
 
 
 class Output(NamedTuple):
@@ -128,6 +130,8 @@ class Attempt:
                     )
                 last = last._replace(rejects=portion)
             yield last
+        if self._bytes_read > _LARGE_BYTES:
+            give_back()
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:

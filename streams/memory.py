@@ -1,0 +1,14 @@
+"""Returning freed memory to the operating system."""
+
+import ctypes
+
+import pyarrow as pa
+
+_LIBC = ctypes.CDLL(None)
+
+
+def give_back() -> None:
+    """Each thread keeps what it has freed, and the next large file may run on another."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
