@@ -8,7 +8,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def give_back() -> None:
-    """Each thread keeps what it has freed, and the next large file may run on another."""
+    """Each thread keeps what it has freed. Taking it back costs about a tenth of a second."""
     pa.default_memory_pool().release_unused()
     if trim := getattr(_LIBC, "malloc_trim", None):
         trim(0)

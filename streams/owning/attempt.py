@@ -25,7 +25,7 @@ from forebay.streams.validation.validator import Validator
 _RESULT_CHARACTERS = 1_000_000
 _ERROR_CHARACTERS = 2000
 _UNACKNOWLEDGED = 8
-_LARGE_BYTES = 64 << 20
+_TIDYING_BYTES = 160 << 20
 
 
 class Output(NamedTuple):
@@ -130,12 +130,12 @@ class Attempt:
                     )
                 last = last._replace(rejects=portion)
             yield last
-        if self._bytes_read > _LARGE_BYTES:
-            give_back()
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             self._bytes_read += len(chunk)
+            if self._bytes_read % _TIDYING_BYTES < len(chunk):
+                give_back()
             yield chunk
 
     async def _send(self, **details: Any) -> None:
