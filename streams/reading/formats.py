@@ -101,6 +101,11 @@ def _read_text(text: Text, context: Context) -> Iterator[Batch]:
             return read_fixed(text, layout, context)
     if options.delimiter is None and not dialect.delimiter and re.search(r"[,;|\t:¦~]", first_line):
         context.warn("The file was read as one column. If it has more, set `delimiter`.")
+    elif options.delimiter is None and not dialect.delimiter and "\xa0\xa0" in first_line:
+        context.warn(
+            "The file was read as one column. If no-break spaces align its columns, replace them "
+            "with plain ones."
+        )
     return read_delimited(text, dialect, context)
 
 

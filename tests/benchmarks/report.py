@@ -38,14 +38,14 @@ def chart(bars: list[tuple[str, str, float]]) -> str:
             colour = "#0b6e7f" if loader == "Forebay" else "#b4c0c6"
             label = "… " * (width == 390) + f"{seconds:.2f}"
             parts += [
-                f'<text x="250" y="{y + 13}" text-anchor="end">{escape(loader)}</text>',
-                f'<rect x="260" y="{y}" width="{width:.0f}" height="17" rx="3" fill="{colour}"/>',
-                f'<text x="{268 + width:.0f}" y="{y + 13}">{label}</text>',
+                f'<text x="290" y="{y + 13}" text-anchor="end">{escape(loader)}</text>',
+                f'<rect x="300" y="{y}" width="{width:.0f}" height="17" rx="3" fill="{colour}"/>',
+                f'<text x="{308 + width:.0f}" y="{y + 13}">{label}</text>',
             ]
             y += 23
         y += 10
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="730" height="{y}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="770" height="{y}" '
         'font-family="sans-serif" font-size="13" fill="#16232a">'
         '<rect width="100%" height="100%" rx="8" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
     )

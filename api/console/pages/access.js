@@ -22,7 +22,7 @@ export function accessPage() {
   const grants = (token) => token.grants.map((grant) => h(".spaced", h("code", grant.datasets), [...grant.roles, ...grant.may].map((word) => h("span.kind", word))));
   const isValid = (token) => !token.revoked_at && !(token.expires_at && new Date(token.expires_at) < Date.now());
   const columns = [
-    ["Sender", (token) => [h(".strong", token.name), h("code.muted", token.id)], "nowrap"],
+    ["Sender", (token) => [h(".strong", token.name), h("code.muted.nowrap", token.id)], "nowrap"],
     ["Grants", (token) => h(".stack.tight", grants(token)), "fill"],
     ["Made", (token) => [ago(token.created_at), h(".muted", `by ${token.created_by}`)], "nowrap"],
     ["Expires", (token) => (token.revoked_at ? badge("revoked") : !isValid(token) ? badge("expired") : token.expires_at ? ago(token.expires_at) : "Never"), "nowrap"],

@@ -194,6 +194,12 @@ def test_declared_spans_may_touch():
     assert result.lines == [1, 2]
 
 
+def test_columns_that_no_break_spaces_align_are_told_of():
+    [warning] = read("id   name\n1    one\n22   two\n".replace(" ", "\xa0")).warnings
+
+    assert "no-break spaces" in warning
+
+
 def test_a_fixed_width_row_out_of_line_is_bad():
     lines = [f"{n:>6}  {'name':<10}{n % 7:>3}" for n in range(60_000)]
     lines[10] = lines[-10] = "this-line-runs-across-everything"
