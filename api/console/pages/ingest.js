@@ -185,7 +185,8 @@ export function ingestPage() {
     return previewOf(found, chosen.trial?.data ?? found, correcting);
   }
 
-  const asksForAnOption = () => /`\w+` option/.test(JSON.stringify([chosen.preview.data?.warnings, chosen.preview.data?.error]));
+  // Once it has, the controls stay open.
+  const asksForAnOption = () => (chosen.hasAsked ||= /`\w+` option/.test(JSON.stringify([chosen.preview.data?.warnings, chosen.preview.data?.error])));
 
   if (!grantsWith("upload").length) return () => [pageHeader("Ingest a file"), card(null, empty("lock", "Your token may not send files", "Ask an administrator for the upload role."))];
   return () => [
