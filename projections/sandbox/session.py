@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeAlias
@@ -32,15 +33,15 @@ _SETTINGS = {
 }
 
 
-class Gateway:
+class Gateway(ABC):
     """The way into one database, as one login."""
 
-    async def connect(self) -> Link:
-        raise NotImplementedError
+    @abstractmethod
+    async def connect(self) -> Link: ...
 
+    @abstractmethod
     async def end(self, pid: int) -> None:
         """SQL can catch a request to cancel it, but not the end of its session."""
-        raise NotImplementedError
 
     async def end_if_obstructing(self, pid: int) -> bool:
         return False

@@ -1,5 +1,5 @@
 -- name: mark
--- Shared, so it never makes anything wait.
+-- Shared, so it never makes anything wait. `check_epoch` and `advance` take it too, to spare a round trip.
 SELECT pg_advisory_xact_lock_shared('partitions'::regclass::oid::integer, $1)
 
 -- name: end_marked

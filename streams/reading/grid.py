@@ -76,7 +76,7 @@ def find_table(
     else:
         top, has_header = grid.find_top(context)
     for row, line in zip(rows[:top], lines, strict=False):
-        if filled(row):
+        if not is_blank(row):
             context.warn(f"Line {line:,} is above the table and was not loaded: {quoted(row)}")
     if not has_header and context.options.header is None:
         context.warn(f"No header was found. If line {lines[top]:,} is one, set `header=true`.")
@@ -233,7 +233,7 @@ class _Grid:
             row[0].rstrip().endswith(":") and not all(c.endswith(":") for c in row)
         ):
             return True
-        double_spaced = not any(map(filled, self._rows[index + 3 : index + 4]))
+        double_spaced = all(map(is_blank, self._rows[index + 3 : index + 4]))
         return bool(self.kinds) and (
             _is_comment(row)
             or len(row) < self.width

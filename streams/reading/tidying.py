@@ -179,7 +179,7 @@ class _Footers:
             )
 
     def _is_sparse(self, cells: Row) -> bool:
-        return filled(cells) == 1 and not self._sparse_is_usual
+        return _has_one_value(cells) and not self._sparse_is_usual
 
     def _trailer_count(self, entry: _Entry) -> int | None:
         pattern = self._context.trailer
@@ -211,7 +211,7 @@ class _Footers:
             return True
         sentence = label[:1].isupper() or label.endswith(".")
         fewest_words = 3 if column in self._table.typed else 5 if misfit else 8
-        is_alone = column == 0 and filled(entry.cells) == 1
+        is_alone = column == 0 and _has_one_value(entry.cells)
         return is_alone and sentence and len(label.split(maxsplit=8)) >= fewest_words
 
 
