@@ -26,10 +26,10 @@ ON CONFLICT (only_row) DO UPDATE SET only_row = true
 RETURNING cluster_id, topic_prefix
 
 -- name: add_partitions
-WITH ledger AS (
-    INSERT INTO partitions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
-)
-INSERT INTO history_positions (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
+-- ON CONFLICT would wait for a frozen worker that has updated one of these rows.
+WITH numbers AS (SELECT generate_series(0, $1 - 1)),
+     ledger AS (INSERT INTO partitions (partition) TABLE numbers EXCEPT SELECT partition FROM partitions)
+INSERT INTO history_positions (partition) TABLE numbers EXCEPT SELECT partition FROM history_positions
 
 -- name: for_reading
 SET LOCAL work_mem = '64MB';

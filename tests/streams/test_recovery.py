@@ -2,10 +2,12 @@
 
 import io
 import signal
+import threading
 import zipfile
 from contextlib import contextmanager
 
 import psutil
+import pytest
 from confluent_kafka import Producer
 
 from tests.support.server import numbered
@@ -90,6 +92,28 @@ def test_a_frozen_worker_loses_its_datasets_and_cannot_write(installation, datas
     for number in range(4):
         server.load(f"{dataset}_{number}", "a\n1\n")
     assert_loaded_once(server, dataset, execution)
+
+
+@pytest.mark.parametrize("table", ["outbox", "facts"])
+def test_a_worker_that_froze_on_its_position_keeps_no_other_from_starting(
+    installation, dataset, table
+):
+    """Both the ledger and the history update their partition's row, and then write this table."""
+    server = installation.start(worker_name="")
+    table = f"{installation.name}.{table}"
+    with server.transaction() as holder:
+        holder.execute(f"LOCK {table} IN SHARE MODE")
+        posting = threading.Thread(target=server.post, args=(dataset, "a\n1\n"))
+        posting.start()
+        waiting = "SELECT pid FROM pg_locks WHERE relation = %s::regclass AND NOT granted"
+        eventually(lambda: server.sql(waiting, table))
+        installation.worker.send_signal(signal.SIGSTOP)
+
+    installation.spawn("worker", worker_name="")
+
+    server.latest(dataset, lambda each: each["status"] == "loaded")
+    posting.join()
+    assert server.rows(dataset) == [(1,)]
 
 
 def test_a_file_that_outlives_three_workers_is_given_up(installation, dataset):
