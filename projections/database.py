@@ -75,6 +75,8 @@ class Database:
                 "statement_timeout": "0",
                 "idle_in_transaction_session_timeout": "0",
                 "jit": "off",
+                # Or the kernel writes a large load out at once, and every fsync waits for it.
+                "backend_flush_after": "1MB",
             },
         }
         self._pool = asyncpg.create_pool(

@@ -23,6 +23,8 @@ _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes"
 _ERASABLE = {"cleanup.policy": "compact", "file.delete.delay.ms": "1000"}
 # Cleaning recopies a partition, so Kafka is pressed to do it only while something waits to go.
 _LAG, _PRESSING_LAG = "max.compaction.lag.ms", "3000"
+# And at no other time. Only a worker that may press sets this, or nothing would ever be erased.
+_ONLY_WHEN_PRESSED = {"min.cleanable.dirty.ratio": "1"}
 _SET_ON_TOPIC = 1
 # With no answer for so long, look whether any broker is there at all.
 _SUSPICION_SECONDS = 0.5
@@ -98,12 +100,15 @@ class Topics:
             for code, _, _, name, entries in described.resources:
                 _check_answer(code, name)
                 own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_TOPIC}
-                if (own.get(_LAG) == _PRESSING_LAG) == pressing:
+                wanted = _ONLY_WHEN_PRESSED | own
+                if pressing:
+                    wanted[_LAG] = _PRESSING_LAG
+                elif own.get(_LAG) == _PRESSING_LAG:
+                    del wanted[_LAG]
+                if wanted == own:
                     continue
-                own.pop(_LAG, None)
-                own |= {_LAG: _PRESSING_LAG} if pressing else {}
                 [altered] = await admin.alter_configs(
-                    [ConfigResource(ConfigResourceType.TOPIC, name, own)]
+                    [ConfigResource(ConfigResourceType.TOPIC, name, wanted)]
                 )
                 _check_answer(altered.resources[0][0], name)
 

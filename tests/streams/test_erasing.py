@@ -46,6 +46,8 @@ def test_everything_of_a_load_goes(installation, shared_stack, dataset):
     admin = AdminClient(server.kafka)
     settings = admin.describe_configs([topic])[topic].result()
     assert (settings["flush.messages"].value, settings["cleanup.policy"].value) == ("1", "compact")
+    # Or Kafka would recopy each gigabyte that arrives, with nothing to erase.
+    assert float(settings["min.cleanable.dirty.ratio"].value) == 1
 
     installation.kill(installation.worker)
     installation.erase_database()
