@@ -129,11 +129,12 @@ const resources = new Map();
 /**
  * Called while a page is drawn: gives {data, error} as they stand, and draws again on news.
  * `every` is the milliseconds between looks, or a function of the data that gives them.
+ * `later` is added to the query after the first look.
  */
-export function use(url, query, { every = 0, parse = JSON.parse } = {}) {
+export function use(url, query, { every = 0, later, parse = JSON.parse } = {}) {
   const key = withQuery(url, query);
   if (!resources.has(key)) resources.set(key, new Resource(key, parse));
-  return Object.assign(resources.get(key), { every, isUsed: true });
+  return Object.assign(resources.get(key), { every, laterUrl: withQuery(url, { ...query, ...later }), isUsed: true });
 }
 
 export function refresh() {
@@ -161,11 +162,11 @@ class Resource {
     this.request?.abort();
   }
 
-  async load() {
+  async load(url = this.url) {
     this.stop();
     const { signal } = (this.request = new AbortController());
     try {
-      const text = await (await send("GET", this.url, { signal })).text();
+      const text = await (await send("GET", url, { signal })).text();
       if (text !== this.text || this.error || this.isCutOff) redraw();
       if (text !== this.text) Object.assign(this, { text, data: this.parse(text) });
       this.error = this.isCutOff = undefined;
@@ -183,6 +184,6 @@ class Resource {
 
   poll() {
     if (document.hidden) this.timer = setTimeout(() => this.poll(), 500);
-    else this.load();
+    else this.load(this.laterUrl);
   }
 }

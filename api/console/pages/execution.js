@@ -29,7 +29,9 @@ export function executionPage(id) {
     details: (execution) => details(execution, drawRecords),
   };
   return () => {
-    const resource = use(path`executions/${id}`, {}, { every: (data) => (data?.status === "running" ? 250 : data?.status === "waiting" ? 1000 : 3000) });
+    // While it runs, the pause is the server's, which ends it for the outcome.
+    const every = (data) => ({ running: 1, waiting: 1000 })[data?.status] ?? 3000;
+    const resource = use(path`executions/${id}`, {}, { every, later: { wait: 0.25 } });
     const execution = resource.data;
     if (!execution) return [pageHeader("Execution", { trail: [["Activity", to`activity`]] }), loaded(resource)];
     if (execution.kind === "run") return void go(to`jobs/${id}`, { replace: true });
