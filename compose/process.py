@@ -26,6 +26,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T], settings: Settings) -> T |
     _reuse_large_buffers()
     sys.meta_path.insert(0, _NoPandas())
     gc.freeze()  # what the imports made never needs collecting
+    gc.set_threshold(20_000)  # a file's sample alone would set off several collections
     sys.setswitchinterval(0.001)  # the event loop must not wait long behind a pipeline
 
     async def main() -> T | None:

@@ -5,8 +5,9 @@ row is laid side by side in a NumPy matrix; one Arrow call then joins those runs
 """
 
 import struct
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,6 @@ import pyarrow.compute as pc
 from forebay.projections.numeric_format import encode_numerics
 from forebay.schemas.columns import (
     Array,
-    Mask,
     at_each_byte,
     bytes_of,
     from_bytes,
@@ -42,8 +42,16 @@ _FIXED: dict[str, tuple[np.dtype[Any], int]] = {
 }
 _JSONB_VERSION = b"\x01"
 
+
+class _Sparse(NamedTuple):
+    """A field of fixed width that has nulls."""
+
+    rows: Array
+    values: Array
+
+
 # Part of every row: the same bytes in each, one NumPy value for each, or a binary Arrow column.
-Piece: TypeAlias = bytes | Array | pa.Array
+Piece: TypeAlias = bytes | Array | _Sparse | pa.Array
 
 
 def encode_rows(
@@ -71,10 +79,12 @@ def _field(field: Field, column: pa.Array) -> list[Piece]:
         values = np.frombuffer(
             column.buffers()[1], dtype, len(column), column.offset * dtype.itemsize
         )
+        if column.null_count:
+            values = values.take(rows := np.flatnonzero(present_in(column)))
         values = (values - epoch if epoch else values).astype(dtype.newbyteorder(">"))
-        if not column.null_count:
-            return [struct.pack(">i", dtype.itemsize), values]
-        return [_with_nulls(values, present_in(column))]
+        if column.null_count:
+            return [_Sparse(rows, values)]
+        return [struct.pack(">i", dtype.itemsize), values]
     if field.type == "number":
         column = encode_numerics(column)
     elif field.type == "duration":
@@ -84,17 +94,6 @@ def _field(field: Field, column: pa.Array) -> list[Piece]:
         if field.column_type == "jsonb":
             column = pc.binary_join_element_wise(_JSONB_VERSION, column, b"")
     return _with_lengths(column)
-
-
-def _with_nulls(values: Array, present: Mask) -> pa.Array:
-    """Values of one width, each behind its length. A null is a length of -1 alone."""
-    offsets = np.zeros(len(values) + 1, np.int32)
-    np.cumsum(present * np.int32(values.itemsize) + 4, out=offsets[1:])
-    data, starts = np.full(offsets[-1], 0xFF, np.uint8), offsets[:-1][present]
-    if len(starts):
-        at_each_byte(data, ">i4")[starts] = values.itemsize
-        at_each_byte(data, values.dtype)[starts + 4] = values[present]
-    return from_bytes(data, offsets)
 
 
 def _with_lengths(values: pa.Array) -> list[Piece]:
@@ -109,17 +108,15 @@ def _with_lengths(values: pa.Array) -> list[Piece]:
 
 def _runs(pieces: Sequence[Piece], rows: int) -> Iterator[pa.Array]:
     """The pieces as binary columns, with neighbours of fixed width packed into one."""
-    run: list[bytes | Array] = []
-    for piece in pieces:
-        if isinstance(piece, bytes | np.ndarray):
-            run.append(piece)
-        else:
-            if run:
-                yield _pack(run, rows)
-            yield piece
-            run = []
-    if run:
-        yield _pack(run, rows)
+    for pack, run in groupby(pieces, _packer):
+        neighbours = list(run)
+        yield from [pack(neighbours, rows)] if pack else neighbours
+
+
+def _packer(piece: Piece) -> Callable[[Sequence[Any], int], pa.Array] | None:
+    if isinstance(piece, _Sparse):
+        return _pack_sparse
+    return _pack if isinstance(piece, bytes | np.ndarray) else None
 
 
 def _pack(run: Sequence[bytes | Array], rows: int) -> pa.Array:
@@ -132,6 +129,23 @@ def _pack(run: Sequence[bytes | Array], rows: int) -> pa.Array:
             np.ndarray(rows, piece.dtype, packed, start, (len(row),))[:] = piece
         start += len(filler)
     return from_matrix(np.frombuffer(packed, np.uint8).reshape(rows, -1))
+
+
+def _pack_sparse(run: Sequence[_Sparse], rows: int) -> pa.Array:
+    """A null is a length of -1 alone. All begins as null, so that only values cost time."""
+    sizes = np.full(rows, 4 * len(run), np.int32)
+    for present, values in run:
+        sizes[present] += values.itemsize
+    offsets = np.zeros(rows + 1, np.int32)
+    np.cumsum(sizes, out=offsets[1:])
+    data, shifts = np.full(offsets[-1], 0xFF, np.uint8), offsets[:-1].astype(np.intp)
+    for number, (present, values) in enumerate(run):
+        if len(present):
+            starts = shifts.take(present)
+            at_each_byte(data[4 * number :], ">i4")[starts] = values.itemsize
+            at_each_byte(data[4 * number + 4 :], values.dtype)[starts] = values
+            shifts[present] = starts + values.itemsize
+    return from_bytes(data, offsets)
 
 
 def _intervals(text: pa.Array) -> pa.Array:

@@ -3,12 +3,15 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 _AHEAD = 2
+# NumPy and Arrow let go of the GIL hundreds of times for a small file, and each time that the loop
+# takes it, both threads switch. So the loop stands still for a small file, but for no longer.
+_STANDSTILL_SECONDS = 0.02
 
 
 class Offloaded(Generic[T]):
@@ -19,14 +22,17 @@ class Offloaded(Generic[T]):
         transform: Callable[[Iterator[bytes]], Iterator[T]],
         source: AsyncGenerator[bytes],
         threads: Executor,
+        *,
+        is_small: bool = False,
     ) -> None:
+        """A source that `is_small` is read whole before the work begins."""
         self._loop = asyncio.get_running_loop()
         self._source = source
         self._reading = self._read_ahead()
         self._outputs: asyncio.Queue[T | None] = asyncio.Queue()
         self._room = threading.Semaphore(_AHEAD)
         self._closed = False
-        self._work = self._loop.run_in_executor(threads, self._run, transform)
+        self._work = asyncio.ensure_future(self._hand_over(transform, threads, is_small))
         self._work.add_done_callback(lambda _: self._outputs.put_nowait(None))
 
     async def next(self) -> T | None:
@@ -45,8 +51,23 @@ class Offloaded(Generic[T]):
         await asyncio.gather(self._work, self._reading, return_exceptions=True)
         await self._source.aclose()
 
-    def _run(self, transform: Callable[[Iterator[bytes]], Iterator[T]]) -> None:
-        for output in transform(iter(self._input, None)):
+    async def _hand_over(
+        self, transform: Callable[[Iterator[bytes]], Iterator[T]], threads: Executor, is_small: bool
+    ) -> None:
+        if is_small:
+            pieces = []
+            while (piece := await self._read()) is not None:
+                pieces.append(piece)
+            work = threads.submit(self._run, transform, iter(pieces))
+            wait([work], _STANDSTILL_SECONDS)
+        else:
+            work = threads.submit(self._run, transform, iter(self._input, None))
+        await asyncio.wrap_future(work)
+
+    def _run(
+        self, transform: Callable[[Iterator[bytes]], Iterator[T]], pieces: Iterator[bytes]
+    ) -> None:
+        for output in transform(pieces):
             self._loop.call_soon_threadsafe(self._outputs.put_nowait, output)
             self._room.acquire()
             if self._closed:

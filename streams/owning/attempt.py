@@ -26,6 +26,7 @@ _RESULT_CHARACTERS = 1_000_000
 _ERROR_CHARACTERS = 2000
 _UNACKNOWLEDGED = 8
 _TIDYING_BYTES = 160 << 20
+_SMALL_BYTES = 256 << 10
 
 
 class Output(NamedTuple):
@@ -64,7 +65,8 @@ class Attempt:
         self._at_end = False
         self._receipts: deque[Receipt] = deque()
         validator.begin_pass()
-        self._pipeline = Offloaded(self._work, chunks, resources.threads)
+        is_small = execution.content is not None and execution.content.size <= _SMALL_BYTES
+        self._pipeline = Offloaded(self._work, chunks, resources.threads, is_small=is_small)
 
     async def __aenter__(self) -> "Attempt":
         return self

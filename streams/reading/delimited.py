@@ -97,7 +97,9 @@ class _Reader:
         self._table = table
         self._context = context
         width = table.right
-        counts = Counter(len(row) for row in table.rows if is_blank(row[width:]))
+        counts = Counter(
+            len(row) for row in table.rows if len(row) <= width or is_blank(row[width:])
+        )
         # Rows may go on past the table's width with empty fields, if that is the file's habit.
         padded = {count: rows for count, rows in counts.items() if count > width}
         self._fields = max(padded) if 2 * sum(padded.values()) > len(table.rows) else width

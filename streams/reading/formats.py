@@ -90,7 +90,7 @@ def _read_text(text: Text, context: Context) -> Iterator[Batch]:
         if layout := declared or _layout(text, _LAYOUT_SAMPLE_BYTES, surely=True):
             return read_fixed(text, layout, context)
         raise context.no_table()
-    first_line = b"".join(sample.splitlines()[:1]).decode(errors="replace")
+    first_line = re.split(rb"[\r\n]", sample, maxsplit=1)[0].decode(errors="replace")
     only_field = context.field_count == 1 and context.is_field and context.is_field(first_line)
     if only_field and options.delimiter is None and not re.search(r"[,;|\t]", first_line):
         options = structs.replace(options, delimiter="")

@@ -79,7 +79,8 @@ def sniff(
 ) -> tuple[Dialect, float]:
     """The dialect, and the share of the sample's records that agree with it."""
     bounds = line_bounds(sample, final)
-    if len(bounds) > (lines := 2 * _RECORDS + sample.count(b"\n#")):
+    comments = sample.count(b"\n#") if b"#" in sample else 0
+    if len(bounds) > (lines := 2 * _RECORDS + comments):
         sample, final = sample[: bounds[lines]], False
     quote = '"' if options.quote is None else options.quote
     base = _Trial(Dialect("", quote, options.escape or "", bool(options.skip_space)), sample, final)

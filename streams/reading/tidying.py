@@ -4,6 +4,7 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -124,14 +125,24 @@ class _Footers:
     def __init__(self, table: Table, context: Context) -> None:
         self._table = table
         self._context = context
-        # What the table's own rows do cannot mark a footer.
-        body = list(table.rows)
+
+    @cached_property
+    def _body(self) -> list[Row]:
+        """What the table's own rows do cannot mark a footer."""
+        body = list(self._table.rows)
         while body and (_has_one_value(body[-1]) or _is_total(body[-1])):
             body.pop()
-        self._sparse_is_usual = table.width == 1 or any(
-            len(row) > 1 and _has_one_value(row) for row in body
+        return body
+
+    @cached_property
+    def _sparse_is_usual(self) -> bool:
+        return self._table.width == 1 or any(
+            len(row) > 1 and _has_one_value(row) for row in self._body
         )
-        self._usual_totals = {_label(row)[1] for row in body if _is_total(row)}
+
+    @cached_property
+    def _usual_totals(self) -> set[str]:
+        return {_label(row)[1] for row in self._body if _is_total(row)}
 
     def remove(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         held: list[Batch] = []

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import python_calamine as calamine
 
+from forebay.schemas.columns import bytes_of, keep_only, steps
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import Batch, rows_per_batch
@@ -131,11 +133,20 @@ _WRITERS: dict[type, Callable[[Any], str]] = {
 }
 
 
+def _text(cell: object) -> str:
+    return _WRITERS.get(type(cell), str)(cell)
+
+
 def _rows(sheet: calamine.CalamineSheet) -> Iterator[Row]:
     """From the sheet's first row."""
-    writer = _WRITERS.get
+    # Cells repeat, and looking one up is far quicker than writing it.
+    remembered = lru_cache(1 << 14, typed=True)(_text)
     for row in sheet.iter_rows(preserve_errors=True):
-        yield [cell if type(cell) is str else writer(type(cell), str)(cell) for cell in row]
+        try:
+            texts = list(map(remembered, row))
+        except TypeError:  # an error cell has no hash
+            texts = list(map(_text, row))
+        yield texts
 
 
 def _batches(
@@ -145,7 +156,8 @@ def _batches(
     while True:
         chosen = list(islice(rows, size))
         cells = list(zip(*chosen, strict=True)) if chosen else [()] * width
-        columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
+        texts = (pa.array(column, pa.string()) for column in cells)
+        columns = [keep_only(text, steps(bytes_of(text)[1]) > 0) for text in texts]
         records = np.arange(len(chosen))
         yield Batch(
             source=context.source(options),

@@ -24,7 +24,7 @@ def _names(field: Field) -> tuple[str, ...]:
 def recogniser(fields: Sequence[Field]) -> Callable[[str], bool]:
     """Tells whether a cell names one of the fields."""
     lenient = _COMPARISONS[-1]
-    known = {lenient(name) for field in fields for name in _names(field)} - {""}
+    known = {lenient(name) for field in fields for name in set(_names(field))} - {""}
     return lambda cell: lenient(cell[:_MAX_TITLE]) in known
 
 
@@ -33,6 +33,8 @@ def match_headers(header: Sequence[str], fields: Sequence[Field]) -> list[int | 
     found: list[int | None] = [None] * len(header)
     free = dict(enumerate(fields))
     for compare in _COMPARISONS:
+        if None not in found:
+            break
         by_key: dict[str, list[int]] = {}
         for index, field in free.items():
             for name in _names(field):

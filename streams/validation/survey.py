@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -20,7 +20,7 @@ from forebay.streams.validation.declared_spelling import options_for
 from forebay.streams.validation.documents import Documents
 from forebay.streams.validation.durations import Durations
 from forebay.streams.validation.family import UNREAD, VALUES, Cues, Family, Hints, Tally
-from forebay.streams.validation.numbers import Numbers
+from forebay.streams.validation.numbers import MAX_LENGTH, Numbers
 from forebay.streams.validation.strings import Strings
 
 FAMILIES: dict[FieldType, type[Family]] = {
@@ -40,6 +40,8 @@ FAMILIES: dict[FieldType, type[Family]] = {
 }
 _INFERRED: tuple[type[Family], ...] = (Numbers, Moments, Booleans, Times, Documents)
 _GLANCE = 8
+# Ones make a real date and time in any layout.
+_ONES = str.maketrans("023456789", "1" * 9)
 
 
 class Choice(NamedTuple):
@@ -77,7 +79,7 @@ class ColumnSurvey:
         for family, tally in list(self._tallies.items()):
             read = partial(family, cues=cues)
             out_of_place = family is Documents and not nested
-            if self.infer and (out_of_place or not (tally or _worth_a_look(read, text))):
+            if self.infer and (out_of_place or not (tally or _worth_a_look(family, text, cues))):
                 del self._tallies[family]
                 continue
             readings[family] = read(text)
@@ -125,9 +127,18 @@ class ColumnSurvey:
         return self.field
 
 
-def _worth_a_look(read: Callable[[pa.Array], Family], text: pa.Array) -> bool:
-    """A few values rule most families out."""
-    tally = read(text.drop_null()[:_GLANCE]).tally
+def _worth_a_look(family: type[Family], text: pa.Array, cues: Cues) -> bool:
+    """The shapes of a few values rule most families out."""
+    if family is Documents:
+        return True
+    glance = (text.drop_null() if text.null_count else text)[:_GLANCE].to_pylist()
+    shapes = sorted(value[: MAX_LENGTH + 1].translate(_ONES) for value in glance)
+    return _mostly_reads(family, tuple(shapes), cues)
+
+
+@lru_cache(maxsize=1024)
+def _mostly_reads(family: type[Family], values: tuple[str, ...], cues: Cues) -> bool:
+    tally = family(pa.array(values, pa.string()), cues).tally
     return 2 * tally[UNREAD] <= tally[VALUES]
 
 
