@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from forebay.api.contract import MAX_WAIT_SECONDS, ProcessId, Waiting
+from forebay.api.contract import Asked, ProcessId
 from forebay.schemas.automation.operations import OperationId, Records
 from forebay.schemas.automation.parameters import Values
 from forebay.schemas.automation.recipes import (
@@ -23,10 +23,6 @@ from forebay.schemas.automation.views import JobStatus
 _Name = Annotated[str, Meta(pattern=r"^[^\x00]*$", max_length=63)]
 
 
-class _Query(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
 class SourceRequest(NamedSource, frozen=True, kw_only=True, tag="source"):
     # All that the connection needs beside its URL. Left out, those that are stored stay.
     credentials: Credentials | None = None
@@ -41,15 +37,15 @@ BODIES: dict[Family, Any] = {
 }
 
 
-class SaveQuery(_Query, frozen=True):
+class SaveQuery(Asked, frozen=True):
     dry_run: Annotated[bool, Meta(description="Only say what it would be.")] = False
 
 
-class VersionQuery(_Query, frozen=True):
+class VersionQuery(Asked, frozen=True):
     version: Annotated[int, Meta(ge=1, lt=2**31, description="An earlier version.")] | None = None
 
 
-class InsertQuery(_Query, frozen=True):
+class InsertQuery(Asked, frozen=True):
     before: Annotated[OperationId, Meta(description="Put it before this operation.")] | None = None
     after: Annotated[OperationId, Meta(description="Put it after this operation.")] | None = None
 
@@ -58,21 +54,15 @@ class InsertQuery(_Query, frozen=True):
             raise ValueError("give `before` or `after`, not both")
 
 
-class NotWaiting(Waiting, frozen=True, kw_only=True):
-    wait: Annotated[
-        float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome.")
-    ] = 0
-
-
-class ProcessQuery(_Query, frozen=True):
+class ProcessQuery(Asked, frozen=True):
     process_id: ProcessId | None = None
 
 
-class ChainQuery(_Query, frozen=True):
+class ChainQuery(Asked, frozen=True):
     downstream: Annotated[bool, Meta(description="Then run all that depends on it.")] = False
 
 
-class RunRequest(_Query, frozen=True):
+class RunRequest(Asked, frozen=True):
     parameters: Values = {}
     data: Annotated[tuple[Records, ...], Meta(max_length=50)] = ()
 
@@ -81,7 +71,7 @@ class RunRequest(_Query, frozen=True):
             raise ValueError("`data` names an input table twice")
 
 
-class JobFilter(_Query, frozen=True):
+class JobFilter(Asked, frozen=True):
     stage: Annotated[_Name, Meta(description="Only this stage's.")] | None = None
     scenario: Annotated[_Name, Meta(description="Only this scenario's.")] | None = None
     status: Annotated[JobStatus, Meta(description="Only those with this status.")] | None = None

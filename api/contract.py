@@ -22,13 +22,17 @@ ProcessId = Annotated[
 ]
 
 
-class Waiting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Asked(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A query or a body. What it has no field for is refused."""
+
+
+class Waiting(Asked, frozen=True, kw_only=True):
     wait: Annotated[
         float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome.")
     ] = 60
 
 
-class ChangeQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ChangeQuery(Asked, frozen=True, kw_only=True):
     if_version: (
         Annotated[int, Meta(ge=0, description="Refuse unless it is at this version, or 0 and new.")]
         | None
@@ -41,7 +45,7 @@ class Watching(Waiting, frozen=True, kw_only=True):
     ] = 0
 
 
-class AboutFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class AboutFile(Asked, frozen=True, kw_only=True):
     filename: (
         Annotated[
             str, Meta(max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$", description="Its name.")
@@ -51,7 +55,7 @@ class AboutFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     infer: Annotated[bool, Meta(description="false keeps a new dataset's columns as text.")] = True
 
 
-class RunQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RunQuery(Asked, frozen=True, kw_only=True):
     """For a posted file and for a rerun."""
 
     mode: Annotated[Mode, Meta(description="How the rows are written.")] | None = None
@@ -91,18 +95,18 @@ class PreviewQuery(AboutFile, frozen=True, kw_only=True):
     ) = None
 
 
-class AnalysisQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class AnalysisQuery(Asked, frozen=True, kw_only=True):
     field: Annotated[str, Meta(description="Only this field.")] | None = None
     sample: (
         Annotated[int, Meta(ge=1000, le=10**9, description="Look at about so many rows.")] | None
     ) = None
 
 
-class ApprovalQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ApprovalQuery(Asked, frozen=True, kw_only=True):
     force: Annotated[bool, Meta(description="Even though newer files have loaded since.")] = False
 
 
-class JobQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class JobQuery(Asked, frozen=True, kw_only=True):
     dry_run: Annotated[bool, Meta(description="Only say what it would change.")] = False
     force: Annotated[bool, Meta(description="Discard changes that were made outside Forebay.")] = (
         False
@@ -113,40 +117,40 @@ class JobQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ) = None
 
 
-class RollbackQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RollbackQuery(Asked, frozen=True, kw_only=True):
     to: Annotated[
         str, Meta(pattern=r"^\w{1,40}$", description="Roll back every load after this one.")
     ]
 
 
-class DeleteQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class DeleteQuery(Asked, frozen=True, kw_only=True):
     scope: Annotated[
         Scope, Meta(description="Its entry in the history, its rows, or both and its bytes.")
     ]
 
 
-class DropQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class DropQuery(Asked, frozen=True, kw_only=True):
     confirm: Annotated[str, Meta(description="The dataset's name, once more.")] | None = None
 
 
 _Identifier = Annotated[str, Meta(pattern=r"^[^\x00]{1,63}$")]
 
 
-class AdoptQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class AdoptQuery(Asked, frozen=True, kw_only=True):
     table_schema: Annotated[_Identifier, Meta(description="The table's schema.")] = "public"
     table_name: (
         Annotated[_Identifier, Meta(description="By default, the dataset's name.")] | None
     ) = None
 
 
-class MemberQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class MemberQuery(Asked, frozen=True, kw_only=True):
     member: (
         Annotated[str, Meta(pattern=r"^[^\x00]*$", description="Only this archive member's.")]
         | None
     ) = None
 
 
-class ExportQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ExportQuery(Asked, frozen=True, kw_only=True):
     format: Annotated[
         Literal["csv", "jsonl", "parquet"], Meta(description="The file's format.")
     ] = "csv"
@@ -160,7 +164,7 @@ class Password(Struct, frozen=True, forbid_unknown_fields=True):
     password: Annotated[str, Meta(min_length=1, max_length=1000)] | None
 
 
-class TokenRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TokenRequest(Asked, frozen=True, kw_only=True):
     name: SenderName
     grants: Annotated[tuple[Grant, ...], Meta(min_length=1, max_length=100)]
     # Such as 12h or 90d. Null for never.
@@ -172,7 +176,7 @@ class NewToken(Token, frozen=True, kw_only=True):
     secret: str
 
 
-class EventsQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class EventsQuery(Asked, frozen=True, kw_only=True):
     dataset: Annotated[str, Meta(max_length=63, description="Only these datasets, with *.")] = "*"
     type: Annotated[str, Meta(max_length=63, description="Only these types, with *.")] = "*"
     after: (
@@ -194,7 +198,7 @@ class Done(Struct, frozen=True):
     done: bool
 
 
-class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Paging(Asked, frozen=True, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=1000, description="Items on a page.")] = 50
     cursor: (
         Annotated[
@@ -204,7 +208,7 @@ class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ) = None
 
 
-class RowsQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RowsQuery(Asked, frozen=True, kw_only=True):
     order: Annotated[
         Literal["sent", "stored"], Meta(description="`stored` is quick on a table of any size.")
     ] = "sent"
@@ -232,7 +236,7 @@ class DatasetSummary(Struct, frozen=True, kw_only=True):
     last_result: LastResult | None
 
 
-class ActivityQuery(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ActivityQuery(Asked, frozen=True, kw_only=True):
     since: Annotated[str, Meta(max_length=64, description="The start of the first step.")]
     step_hours: Annotated[int, Meta(ge=1, le=8784, description="The length of a step.")] = 24
     dataset: Annotated[_Identifier, Meta(description="Only this dataset's.")] | None = None

@@ -17,6 +17,7 @@ from forebay.api.cli import (
     recipes,
     runs,
     schedules,
+    tokens,
 )
 from forebay.api.cli.common import EXIT_FAILED, EXIT_USAGE, json_option, print_json
 from forebay.api.client.transport import ServerError
@@ -108,7 +109,7 @@ for command in (
     ),
     *(insight.preview, insight.analyze),
     *(applying.apply, runs.run, runs.jobs, schedules.schedule, *recipes.GROUPS.values()),
-    *(console.open_console, operating.status, operating.events, operating.token),
+    *(console.open_console, operating.status, operating.events, tokens.token),
     *(local.up, local.down, local.info),
 ):
     forebay.add_command(command)

@@ -10,7 +10,15 @@ if TYPE_CHECKING:
     from forebay.schemas.errors import ForebayError
     from forebay.schemas.execution import Execution
 
-__all__ = ["Client", "Execution", "ForebayError", "JobFailedError", "NotLoadedError", "Progress", "ServerError"]
+__all__ = [
+    "Client",
+    "Execution",
+    "ForebayError",
+    "JobFailedError",
+    "NotLoadedError",
+    "Progress",
+    "ServerError",
+]
 
 _MODULES = {
     "Client": "compose.locating",

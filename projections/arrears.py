@@ -18,8 +18,8 @@ from forebay.projections.states import State, States, to_json
 from forebay.projections.timeline import Timeline
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import Failure, ForebayError
-from forebay.schemas.events import Fact
 from forebay.schemas.evolve import evolve, execution_of
+from forebay.schemas.facts import Fact
 
 _SQL = statements("arrears")
 _BEAT_SECONDS = 3

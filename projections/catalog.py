@@ -13,8 +13,8 @@ from forebay.schemas.automation.graph import Graph, in_order, inputs_of
 from forebay.schemas.automation.recipes import Family
 from forebay.schemas.automation.runs import ITS_JOB
 from forebay.schemas.dataset import Dataset
-from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Content, Execution, Status
+from forebay.schemas.facts import Fact, decode_fact
 
 
 class Pulled(NamedTuple):

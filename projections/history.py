@@ -18,8 +18,8 @@ from forebay.projections.states import executions_in
 from forebay.schemas.access import OVERSEERS, Caller, Role
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import ERASED, SEE_HISTORY, Failure, NotFoundError, UnavailableError
-from forebay.schemas.events import Fact, decode_fact
 from forebay.schemas.execution import Execution, Results
+from forebay.schemas.facts import Fact, decode_fact
 from forebay.schemas.filters import HistoryFilter, as_instant
 from forebay.schemas.pages import Page
 from forebay.schemas.status import Activity

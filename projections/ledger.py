@@ -21,15 +21,10 @@ from forebay.schemas.commands import BeginAttempt, Command, Execute, ExecutionCo
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
 from forebay.schemas.errors import Failure, LoadError
-from forebay.schemas.events import (
-    DatasetDefined,
-    ErasureStarted,
-    Fact,
-    UploadProgressed,
-    encode_fact,
-)
+from forebay.schemas.events import DatasetDefined, ErasureStarted, UploadProgressed
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Execution
+from forebay.schemas.facts import Fact, encode_fact
 
 _SQL = statements("ledger")
 # The events that begin a load wait so long for its outcome. A small file's then go as one batch.

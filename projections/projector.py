@@ -13,8 +13,8 @@ from forebay.projections.sql import statements
 from forebay.projections.states import State, States, to_json
 from forebay.projections.totals import increments
 from forebay.schemas import events
-from forebay.schemas.events import Fact, encode_fact
 from forebay.schemas.evolve import evolve, execution_of
+from forebay.schemas.facts import Fact, encode_fact
 from forebay.schemas.validations import BatchResult, Reject
 
 _SQL = statements("projector")

@@ -77,6 +77,11 @@ def keep_only(text: pa.Array, kept: Mask) -> pa.Array:
     return text if kept.all() else text.take(pa.array(np.arange(len(text)), mask=~kept))
 
 
+def empty_as_null(text: pa.Array) -> pa.Array:
+    data, offsets = bytes_of(text)
+    return from_bytes(data, offsets, present_in(text) & (steps(offsets) > 0)).view(pa.string())
+
+
 def merge(pieces: Sequence[tuple[Selection, pa.Array]], length: int) -> pa.Array:
     """One binary column from the values for several selections; other rows are null."""
     if len(pieces) == 1 and isinstance(pieces[0][0], slice):

@@ -11,8 +11,9 @@ from forebay.schemas.automation.evolving import evolve_automation, evolve_lineag
 from forebay.schemas.commands import Findings
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import Failure
-from forebay.schemas.events import Event, Fact
+from forebay.schemas.events import Event
 from forebay.schemas.execution import Action, Execution, Reading, Rows, Steps
+from forebay.schemas.facts import Fact
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.redefining import column_order
 

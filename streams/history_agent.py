@@ -7,13 +7,8 @@ from contextlib import suppress
 from forebay.projections.database import Database
 from forebay.projections.fencing import FencedError
 from forebay.projections.projector import Position, Projector
-from forebay.schemas.events import (
-    ExecutionFailed,
-    Fact,
-    OperationEnded,
-    ValidationCompleted,
-    decode_fact,
-)
+from forebay.schemas.events import ExecutionFailed, OperationEnded, ValidationCompleted
+from forebay.schemas.facts import Fact, decode_fact
 from forebay.schemas.validations import BatchResult, decode_result
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import Record, ResultKey, decoded

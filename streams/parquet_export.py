@@ -1,15 +1,13 @@
 """PostgreSQL's CSV as Parquet, a row group at a time."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from forebay.schemas.settings import MIB
 from forebay.schemas.table_schema import Field
+from forebay.streams.parquet_writing import written
 from forebay.streams.reading.dialect import Dialect
 from forebay.streams.reading.records import split_records
 
@@ -35,12 +33,9 @@ def to_parquet(
             return pa.decimal128(_MAX_DECIMAL_DIGITS, decimals[field.name][1])
         return _TYPES.get(field.column_type, pa.string())
 
-    schema, sink = pa.schema([(field.name, type_of(field)) for field in fields]), _Drained()
-    with pyarrow.parquet.ParquetWriter(sink, schema, compression="zstd") as writer:
-        for number, rows in enumerate(_whole_rows(pieces)):
-            writer.write_table(_parse(rows, schema, has_header=number == 0))
-            yield sink.drain()
-    yield sink.drain()
+    schema = pa.schema([(field.name, type_of(field)) for field in fields])
+    groups = enumerate(_whole_rows(pieces))
+    return written(schema, (_parse(rows, schema, has_header=not at) for at, rows in groups))
 
 
 def _whole_rows(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -75,21 +70,3 @@ def _parse(rows: bytes, schema: pa.Schema, has_header: bool) -> pa.Table:
             quoted_strings_can_be_null=False,
         ),
     ).cast(schema)
-
-
-class _Drained(io.RawIOBase):
-    """A file that keeps only what has not been sent yet."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._pieces.append(bytes(data))
-        return len(data)
-
-    def drain(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)

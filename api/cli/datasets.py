@@ -50,7 +50,7 @@ def datasets(connect: Connect, dataset: str | None, as_json: bool) -> None:
                 (d.name or "", d.table or "", str(d.version), str(len(d.schema.fields)))
                 for d in client.datasets()
             ]
-            click.echo("\n".join(report.columns([("NAME", "TABLE", "VERSION", "FIELDS"), *listed])))
+            report.print_columns([("NAME", "TABLE", "VERSION", "FIELDS"), *listed])
 
 
 def _show(view: DatasetView, as_json: bool) -> None:
@@ -59,7 +59,7 @@ def _show(view: DatasetView, as_json: bool) -> None:
         return
     click.echo(f"{view.name}, version {view.version}")
     fields = [(f.name, f.type, "key" * (f.name in view.schema.key)) for f in view.schema.fields]
-    click.echo("\n".join(report.columns(fields, indent="  ")))
+    report.print_columns(fields, indent="  ")
 
 
 @click.command()
@@ -75,7 +75,7 @@ def rows(connect: Connect, dataset: str, limit: int, as_json: bool) -> None:
         print_json_list(found)
     elif found:
         cells = [[_cell(value) for value in row.values()] for row in found]
-        click.echo("\n".join(report.columns([list(found[0]), *cells])))
+        report.print_columns([list(found[0]), *cells])
 
 
 def _cell(value: object) -> str:

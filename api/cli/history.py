@@ -53,7 +53,7 @@ def history(
         )
         for each in executions
     ]
-    click.echo("\n".join(report.columns([heading, *rows])))
+    report.print_columns([heading, *rows])
 
 
 @click.command()
@@ -136,11 +136,7 @@ def _show_causes(causes: list[Cause], as_json: bool) -> None:
         (f"{c.count:,}", c.kind, c.field or "", c.code, f"{c.first_line:,}", c.example)
         for c in causes
     ]
-    click.echo(
-        "\n".join(
-            report.columns([("ROWS", "KIND", "FIELD", "CODE", "FIRST LINE", "EXAMPLE"), *rows])
-        )
-    )
+    report.print_columns([("ROWS", "KIND", "FIELD", "CODE", "FIRST LINE", "EXAMPLE"), *rows])
 
 
 def _show_reject(reject: Reject) -> None:

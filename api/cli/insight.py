@@ -58,7 +58,7 @@ def _show_preview(result: Preview) -> None:
         click.echo(printable(f"Format: {report.format_of(result.read)}") + "\n")
         heading = [field.name for field in result.fields], [field.type for field in result.fields]
         rows = ([_short(cell) for cell in row] for row in result.sample)
-        click.echo("\n".join(report.columns([*heading, *rows])))
+        report.print_columns([*heading, *rows])
         counts = result.rows
         click.echo(f"\n{counts.read} rows checked: {counts.good} good, {counts.rejected} rejected")
         for line in report.reject_lines(result.rejects, indent="  "):
@@ -107,7 +107,7 @@ def analyze(
         for each in analysis.fields
     ]
     click.echo(f"{analysis.dataset}: {analysis.rows:,} rows")
-    click.echo("\n".join(report.columns([heading, *rows])))
+    report.print_columns([heading, *rows])
     if field:
         [one] = analysis.fields
         for title, counts in (

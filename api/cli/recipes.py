@@ -43,9 +43,7 @@ def _group_of(family: Family) -> click.Group:
             print_json_list(views)
             return
         rows = [(v.name, v.recipe.kind, str(v.version), v.author, _state(v)) for v in views]
-        click.echo(
-            "\n".join(report.columns([("NAME", "KIND", "VERSION", "AUTHOR", "STATE"), *rows]))
-        )
+        report.print_columns([("NAME", "KIND", "VERSION", "AUTHOR", "STATE"), *rows])
 
     @group.command(help=f"Print a {family} as YAML that `apply` takes.")
     @click.argument("name")
@@ -97,10 +95,9 @@ def _saved(view: RecipeView, as_json: bool) -> None:
         return
     click.echo(printable(f"{view.name}, version {view.version}"))
     if isinstance(view.recipe, Scenario):
-        for line in report.columns(
+        report.print_columns(
             ((e.id or "", e.type, e.title) for e in view.recipe.operations), indent="  "
-        ):
-            click.echo(line)
+        )
 
 
 GROUPS = {family: _group_of(family) for family in FAMILIES}

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
+import click
+
 from forebay.schemas.automation.views import JobView, OperationView
 from forebay.schemas.execution import Execution, Rows
 from forebay.schemas.names import printable, unqualify
@@ -17,6 +19,11 @@ def columns(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield indent + "   ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def print_columns(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    for line in columns(rows, indent):
+        click.echo(line)
 
 
 def local_time(moment: datetime) -> str:

@@ -71,7 +71,7 @@ def jobs(connect: Connect, /, job: str | None, limit: int, as_json: bool, **chos
         for e in found
     ]
     heading = ("ID", "STARTED", "OF", "CAUSE", "BY", "STATUS", "TOOK")
-    return click.echo("\n".join(report.columns([heading, *rows])))
+    return report.print_columns([heading, *rows])
 
 
 def see_through(client: Client, job: JobView, *, detach: bool = False, as_json: bool) -> None:
@@ -92,8 +92,7 @@ def show_job(job: JobView, as_json: bool) -> None:
         print_json(job)
         return
     click.echo(f"{job.name}   job {job.id}   {job.status}   {report.duration(job)}".rstrip())
-    for line in report.columns(map(_row, job.operations), indent="  "):
-        click.echo(line)
+    report.print_columns(map(_row, job.operations), indent="  ")
     for line in (line for each in job.operations for line in _sample(each)):
         click.echo(line)
     errors = [f"{e.title or e.type}: {e.error.message}" for e in job.operations if e.error]

@@ -41,7 +41,7 @@ def list_schedules(connect: Connect, as_json: bool) -> None:
     if as_json:
         print_json_list(views)
     else:
-        click.echo("\n".join(report.columns([("NAME", "RUNS", "WHEN", "NEXT"), *map(_row, views)])))
+        report.print_columns([("NAME", "RUNS", "WHEN", "NEXT"), *map(_row, views)])
 
 
 @schedule.command()

@@ -1,30 +1,13 @@
 """An Arrow stream as a Parquet file, made piece by piece."""
 
-import io
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from forebay.schemas.errors import UsageError
+from forebay.streams.parquet_writing import written
 
 _GROUP_ROWS = 100_000
-
-
-class _Drain(io.RawIOBase):
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: bytes) -> int:  # type: ignore[override]
-        self.pieces.append(bytes(data))
-        return len(data)
-
-    def take(self) -> bytes:
-        pieces, self.pieces = self.pieces, []
-        return b"".join(pieces)
 
 
 def as_parquet(source: object) -> Iterator[bytes]:
@@ -43,13 +26,13 @@ def _written(reader: pa.RecordBatchReader) -> Iterator[bytes]:
         n for n, name in enumerate(reader.schema.names) if not name.startswith("__index_level_")
     ]
     fields = (reader.schema.field(number) for number in kept)
-    schema, drain = pa.schema(map(_plain, fields), reader.schema.metadata), _Drain()
-    with pq.ParquetWriter(drain, schema) as writer:
-        for batch in reader:
-            for start in range(0, len(batch), _GROUP_ROWS):
-                writer.write_batch(batch.slice(start, _GROUP_ROWS).select(kept).cast(schema))
-                yield drain.take()
-    yield drain.take()
+    schema = pa.schema(map(_plain, fields), reader.schema.metadata)
+    groups = (
+        batch.slice(start, _GROUP_ROWS).select(kept).cast(schema)
+        for batch in reader
+        for start in range(0, len(batch), _GROUP_ROWS)
+    )
+    return written(schema, groups)
 
 
 def _plain(field: pa.Field) -> pa.Field:

@@ -10,7 +10,8 @@ from litestar import get
 from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.schemas.errors import NotFoundError
-from forebay.schemas.events import EVENT_TYPES, FORMAT, Envelope, Event
+from forebay.schemas.events import EVENT_TYPES, Event
+from forebay.schemas.facts import FORMAT, Envelope
 
 _CONTENT_TYPE = "application/cloudevents+json"
 

@@ -16,7 +16,7 @@ from forebay.api.http.openapi import described
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.schemas.access import lacks
 from forebay.schemas.errors import UnauthorizedError, UnavailableError, UsageError
-from forebay.schemas.events import Envelope
+from forebay.schemas.facts import Envelope
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import Record, decoded
 

@@ -1,6 +1,5 @@
 """Posting a file, and following its execution."""
 
-from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -20,17 +19,15 @@ from forebay.api.http.decoding import execution_cursor, parameters, query
 from forebay.api.http.file_body import open_file
 from forebay.api.http.jobs import adopt_again
 from forebay.api.http.openapi import FILE, described
-from forebay.api.http.outcomes import APPEAR_SECONDS, answer, has_ended, outcome
+from forebay.api.http.outcomes import APPEAR_SECONDS, answer, has_ended, outcome, outcome_of_load
 from forebay.api.http.problems import RefusedExecutionError
 from forebay.api.http.runs import run_again
 from forebay.api.http.services import HttpRequest, Services, services_of
 from forebay.schemas import admission
 from forebay.schemas.access import OVERSEERS, check_upload
 from forebay.schemas.commands import Answered, Approve, Execute, Terminate
-from forebay.schemas.decide import started
 from forebay.schemas.definition import Thresholds
 from forebay.schemas.errors import RefusedError, UsageError
-from forebay.schemas.evolve import start_execution
 from forebay.schemas.execution import Execution, Request
 from forebay.schemas.filters import HistoryFilter
 from forebay.schemas.names import new_id
@@ -54,8 +51,7 @@ from forebay.streams.log.uploading import Uploader, check_size
 )
 async def post_file(request: HttpRequest, name: str) -> Response[Execution]:
     """Load a file. The dataset is created if it is new."""
-    services, now = services_of(request), datetime.now(UTC)
-    seconds = query(request, Waiting).wait
+    services, seconds = services_of(request), query(request, Waiting).wait
     check_size(request.content_length or 0, services.settings)
     dataset, wanted = await admit(request, name, parameters(request))
     with services.uploads.taken_by(wanted.sender):
@@ -67,12 +63,12 @@ async def post_file(request: HttpRequest, name: str) -> Response[Execution]:
     structlog.get_logger().info(
         "upload_accepted", dataset=name, execution=uploader.id, sender=wanted.sender
     )
-    execution = await outcome(services, command.execution, seconds)
-    if execution and execution.duplicate_of and wanted.idempotency_key:
+    execution = await outcome_of_load(services, dataset, command, seconds)
+    if execution.duplicate_of and wanted.idempotency_key:
         original = await outcome(services, execution.duplicate_of, 0)
         if original and original.request.idempotency_key == wanted.idempotency_key:
             execution = original  # a retry gets the answer of its first try
-    return answer(execution or start_execution(dataset, started(dataset, command), now))
+    return answer(execution)
 
 
 def _refuse_if_terminated(execution: Execution) -> None:
@@ -119,10 +115,7 @@ async def rerun_execution(request: HttpRequest, id: str) -> Response[Execution]:
     check_upload(request.user, services.settings, dataset, wanted, source)
     command = Execute(dataset=dataset.name, execution=new_id(), request=wanted, upload=upload)
     await services.log.command(command)
-    execution = await outcome(services, command.execution, seconds)
-    return answer(
-        execution or start_execution(dataset, started(dataset, command), datetime.now(UTC))
-    )
+    return answer(await outcome_of_load(services, dataset, command, seconds))
 
 
 @post(

@@ -1,7 +1,6 @@
 """Undoing, deleting, rebuilding, dropping and adopting. Each request starts a job."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from litestar import Response, delete, post
@@ -18,16 +17,13 @@ from forebay.api.http.access import Needs
 from forebay.api.http.datasets import known_dataset
 from forebay.api.http.decoding import query
 from forebay.api.http.openapi import described
-from forebay.api.http.outcomes import answer, outcome
+from forebay.api.http.outcomes import answer, outcome_of_job
 from forebay.api.http.runs import start_run
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.states import new_dataset
 from forebay.schemas.automation.runs import Order
-from forebay.schemas.commands import StartJob
 from forebay.schemas.dataset import Dataset
 from forebay.schemas.errors import RefusedError, UnavailableError, UsageError
-from forebay.schemas.events import JobStarted
-from forebay.schemas.evolve import start_job
 from forebay.schemas.execution import Execution, Job, Request
 from forebay.schemas.names import MAX_NAME_BYTES, check_dataset_name, new_id, qualify
 
@@ -136,17 +132,7 @@ async def _on_dataset(request: HttpRequest, name: str, **job: Any) -> Response[E
 
 
 async def _run(request: HttpRequest, dataset: Dataset, **details: Any) -> Execution:
-    services, asked, seconds = (
-        services_of(request),
-        query(request, JobQuery),
-        query(request, Waiting).wait,
-    )
-    job, job_id = Job(**details, if_loads=asked.if_loads), new_id()
+    asked, seconds = query(request, JobQuery), query(request, Waiting).wait
+    job = Job(**details, if_loads=asked.if_loads)
     wanted = Request(sender=request.user.name, dry_run=asked.dry_run, force=asked.force)
-    await services.log.command(
-        StartJob(dataset=dataset.name, execution=job_id, job=job, request=wanted)
-    )
-    started = JobStarted(execution=job_id, job=job, request=wanted)
-    return await outcome(services, job_id, seconds) or start_job(
-        dataset, started, datetime.now(UTC)
-    )
+    return await outcome_of_job(services_of(request), dataset, new_id(), job, wanted, seconds)

@@ -4,9 +4,10 @@ from litestar import get
 from litestar.response import Stream
 
 from forebay.api.contract import MemberQuery, Paging
-from forebay.api.http import reports
+from forebay.api.http import reject_files
 from forebay.api.http.decoding import numeric_cursor, query
 from forebay.api.http.downloads import download
+from forebay.api.http.execution_log import execution_log
 from forebay.api.http.openapi import FILE_TYPE, described
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.schemas.access import OVERSEERS
@@ -40,7 +41,7 @@ async def get_error_file(request: HttpRequest, id: str) -> Stream:
     """Each reject's message and original record, as CSV that is safe in a spreadsheet."""
     history = services_of(request).history
     execution = await history.execution(id)
-    pieces = reports.error_file(history, execution)
+    pieces = reject_files.error_file(history, execution)
     return await download(pieces, f"Error log for {execution.dataset}.txt", "text/plain")
 
 
@@ -52,7 +53,7 @@ async def get_rejected_rows(request: HttpRequest, id: str) -> Stream:
     """The rejected rows under their header, as the file had them: to correct and post again."""
     history = services_of(request).history
     execution = await history.execution(id)
-    extension, pieces = await reports.rejected_rows(
+    extension, pieces = await reject_files.rejected_rows(
         history, execution, query(request, MemberQuery).member
     )
     return await download(pieces, f"Rejected rows of {execution.dataset}.{extension}", FILE_TYPE)
@@ -64,5 +65,5 @@ async def get_log(request: HttpRequest, id: str) -> Stream:
     history = services_of(request).history
     execution = await history.execution(id)
     return await download(
-        reports.log(history, execution), f"Log of {execution.id}.txt", "text/plain"
+        execution_log(history, execution), f"Log of {execution.id}.txt", "text/plain"
     )

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from forebay.api.automation_contract import (
     ChainQuery,
     JobFilter,
-    NotWaiting,
     ProcessQuery,
     RunRequest,
 )
@@ -19,7 +18,7 @@ from forebay.api.contract import Paging, Waiting, Watching
 from forebay.api.http.decoding import body, execution_cursor, query
 from forebay.api.http.job_views import job_view, job_views
 from forebay.api.http.openapi import described
-from forebay.api.http.outcomes import has_ended, outcome
+from forebay.api.http.outcomes import has_ended, outcome_of_job
 from forebay.api.http.problems import problem
 from forebay.api.http.services import HttpRequest, services_of
 from forebay.projections.states import new_dataset
@@ -29,10 +28,7 @@ from forebay.schemas.automation.planning import Occasion, Planner
 from forebay.schemas.automation.recipes import subject_of
 from forebay.schemas.automation.runs import MAX_RECORDS_BYTES, Order
 from forebay.schemas.automation.views import JobView
-from forebay.schemas.commands import StartJob
 from forebay.schemas.errors import NotFoundError, RefusedError, UnavailableError
-from forebay.schemas.events import JobStarted
-from forebay.schemas.evolve import start_job
 from forebay.schemas.execution import Execution, Job, Request, Upload
 from forebay.schemas.filters import HistoryFilter
 from forebay.schemas.names import new_id
@@ -79,10 +75,10 @@ async def rebuild_stage(request: HttpRequest, name: str) -> Response[JobView]:
     return await _run_stage(request, name, rebuild=True)
 
 
-@post("/v1/scenarios/{name:str}/run", **_scenario_route(NotWaiting))
+@post("/v1/scenarios/{name:str}/run", **_scenario_route(Watching))
 async def run_scenario(request: HttpRequest, name: str) -> Response[JobView]:
     """Start a scenario. The answer has the job's id at once."""
-    return await _run_scenario(request, name, None, query(request, NotWaiting).wait)
+    return await _run_scenario(request, name, None, query(request, Watching).wait)
 
 
 @post("/v1/scenarios/{name:str}/operations/{operation:str}/run", **_scenario_route(Waiting))
@@ -189,11 +185,8 @@ async def start_run(
     services, job_id = services_of(request), new_id()
     job = Job(kind="run", order=order, upload=upload)
     wanted = Request(sender=request.user.name, process_id=process_id or job_id)
-    await services.log.command(StartJob(dataset=subject, execution=job_id, job=job, request=wanted))
-    started = JobStarted(execution=job_id, job=job, request=wanted)
-    return await outcome(services, job_id, seconds) or start_job(
-        new_dataset(subject, services.settings.data_schema), started, datetime.now(UTC)
-    )
+    state = new_dataset(subject, services.settings.data_schema)
+    return await outcome_of_job(services, state, job_id, job, wanted, seconds)
 
 
 async def _answer(request: HttpRequest, run: Execution) -> Response[JobView]:

@@ -14,7 +14,7 @@ from typing import TypeVar
 import asyncpg
 
 from forebay.projections.database import Connection, Database, Link
-from forebay.projections.sandbox.session import Gateway
+from forebay.projections.sandbox.gateways import Gateway
 from forebay.projections.sql import statements
 from forebay.schemas.access import Rights
 from forebay.schemas.automation.sql_text import identifier

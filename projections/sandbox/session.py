@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 import asyncpg
 
 from forebay.projections.database import Link
+from forebay.projections.sandbox.gateways import FAULTS, Gateway
 from forebay.projections.sql import statements
 from forebay.schemas.automation.runs import Receipt
 from forebay.schemas.automation.sql_text import Statement
@@ -21,9 +21,7 @@ Sample: TypeAlias = list[dict[str, str | None]]
 SAMPLE_ROWS = 20
 _SAMPLE_CELL = 200
 _SQL = statements("sandbox")
-_CONNECT_SECONDS = 10
 _WATCH_SECONDS = 0.5
-_FAULTS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 # Values are written exactly, and alike on every server.
 _SETTINGS = {
     "timezone": "UTC",
@@ -31,54 +29,6 @@ _SETTINGS = {
     "intervalstyle": "iso_8601",
     "extra_float_digits": "3",
 }
-
-
-class Gateway(ABC):
-    """The way into one database, as one login."""
-
-    @abstractmethod
-    async def connect(self) -> Link: ...
-
-    @abstractmethod
-    async def end(self, pid: int) -> None:
-        """SQL can catch a request to cancel it, but not the end of its session."""
-
-    async def end_if_obstructing(self, pid: int) -> bool:
-        return False
-
-    @staticmethod
-    async def dial(dsn: str, **options: Any) -> Link:
-        link: Link = await asyncpg.connect(
-            dsn,
-            timeout=_CONNECT_SECONDS,
-            statement_cache_size=0,
-            server_settings={"application_name": "forebay sql"},
-            **options,
-        )
-        return link
-
-
-class SourceGateway(Gateway):
-    def __init__(self, url: str, credentials: dict[str, str]) -> None:
-        self._url = url
-        # With no password, the driver would send the worker's own PGPASSWORD.
-        self._options = {"password": "", **credentials}
-
-    async def connect(self) -> Link:
-        try:
-            return await self.dial(self._url, **self._options)
-        except (*_FAULTS, ValueError) as error:
-            reason = str(error) or "it does not answer"
-            raise ForebayError(
-                "source_unreachable", f"The source cannot be reached: {reason}."
-            ) from None
-
-    async def end(self, pid: int) -> None:
-        link = await self.connect()
-        try:
-            await link.execute("SELECT pg_terminate_backend($1)", pid, timeout=_CONNECT_SECONDS)
-        finally:
-            link.terminate()
 
 
 @asynccontextmanager
@@ -111,7 +61,7 @@ async def open_session(
             await link.execute("; ".join(script))
             yield Session(link)
         is_idle = True
-    except _FAULTS as error:
+    except FAULTS as error:
         if deadline.expired():
             raise ForebayError(
                 "sql_timed_out", f"The SQL was stopped after {seconds:g} s (FOREBAY_SQL_SECONDS)."
@@ -130,7 +80,7 @@ async def open_session(
         watcher.cancel()
         link.terminate()
         if not is_idle:
-            with suppress(*_FAULTS, ForebayError, UnavailableError):
+            with suppress(*FAULTS, ForebayError, UnavailableError):
                 await gateway.end(pid)
 
 

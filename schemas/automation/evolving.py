@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from forebay.schemas import events
 from forebay.schemas.automation.runs import Basis, LatestLoad, Outcome
 from forebay.schemas.dataset import Automation, Dataset
-from forebay.schemas.events import Event, Fact
+from forebay.schemas.events import Event
 from forebay.schemas.execution import Execution
+from forebay.schemas.facts import Fact
 
 
 def evolve_lineage(dataset: Dataset, execution: Execution | None, event: Event) -> Dataset:

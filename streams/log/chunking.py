@@ -11,6 +11,7 @@ from forebay.schemas.execution import Content, Upload
 from forebay.schemas.settings import MIB
 from forebay.streams.log.reader import LogReader, Place
 from forebay.streams.log.records import ChunkKey
+from forebay.streams.log.topics import Topics
 from forebay.streams.log.writer import LogWriter, Receipt
 
 CHUNK_BYTES = MIB
@@ -120,6 +121,17 @@ async def stored_chunks(
         if number == count:
             return
     raise lost()
+
+
+async def read_back(
+    topics: Topics, subject: str, upload: Upload, parts: Parts, count: int
+) -> AsyncGenerator[bytes]:
+    """The same, with a reader of its own."""
+    place = (topics.chunks, topics.partition_of(subject))
+    async with LogReader(topics) as reader:
+        offsets = range(upload.offset, await reader.end_of(place))
+        async for piece in stored_chunks(reader, place, offsets, parts, count):
+            yield piece
 
 
 def lost() -> AcquisitionError:

@@ -12,8 +12,7 @@ from forebay.schemas.commands import AbandonUpload, CompleteUpload
 from forebay.schemas.errors import AcquisitionError, Failure
 from forebay.schemas.execution import Content, Execution, Resumable, Upload
 from forebay.schemas.resuming import EXPIRED
-from forebay.streams.log.chunking import Parts, stored_chunks
-from forebay.streams.log.reader import LogReader
+from forebay.streams.log.chunking import Parts, read_back
 from forebay.streams.log.uploading import BROKEN_OFF
 from forebay.streams.owning.chunks import Inbox
 from forebay.streams.owning.resources import Resources
@@ -56,13 +55,11 @@ class SenderWatch:
     async def _complete(self, upload: Upload, resumable: Resumable) -> None:
         """No one server has seen all of its bytes, so their digest comes from the log."""
         topics, digest = self._resources.log.topics, hashlib.sha256()
-        place = (topics.chunks, topics.partition_of(self._execution.dataset))
         parts = Parts(upload, partial(parts_of, self._resources.database))
+        pieces = read_back(topics, self._execution.dataset, upload, parts, resumable.chunks)
         try:
-            async with LogReader(topics) as reader:
-                offsets = range(upload.offset, await reader.end_of(place))
-                async for piece in stored_chunks(reader, place, offsets, parts, resumable.chunks):
-                    digest.update(piece)
+            async for piece in pieces:
+                digest.update(piece)
         except AcquisitionError as error:
             return await self._abandon(error.failure)
         content = Content(resumable.received, resumable.chunks, digest.hexdigest())

@@ -13,10 +13,10 @@ from forebay.schemas.columns import (
     Array,
     Mask,
     bytes_of,
+    empty_as_null,
     from_bytes,
     keep_only,
     present_in,
-    steps,
     to_mask,
 )
 from forebay.schemas.options import ReadOptions
@@ -165,5 +165,4 @@ def _slice(lines: pa.Array, start: int, end: int, is_ascii: bool) -> pa.Array:
 
 
 def _value(padded: pa.Array) -> pa.Array:
-    data, offsets = bytes_of(pc.ascii_trim_whitespace(padded))
-    return from_bytes(data, offsets, steps(offsets) > 0).view(pa.string())
+    return empty_as_null(pc.ascii_trim_whitespace(padded))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from forebay.schemas.columns import keep_only, to_mask
+from forebay.schemas.columns import empty_as_null
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import MIB
@@ -114,7 +114,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     text = column.cast(pa.string())
     if "string" in str(kind):
         text.validate(full=True)
-        return keep_only(text, ~to_mask(pc.equal(text, "")))
+        return empty_as_null(text)
     return text
 
 

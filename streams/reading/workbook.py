@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import python_calamine as calamine
 
-from forebay.schemas.columns import bytes_of, keep_only, steps
+from forebay.schemas.columns import empty_as_null
 from forebay.schemas.errors import FileError
 from forebay.schemas.options import ReadOptions
 from forebay.streams.reading.batch import Batch, rows_per_batch
@@ -156,8 +156,7 @@ def _batches(
     while True:
         chosen = list(islice(rows, size))
         cells = list(zip(*chosen, strict=True)) if chosen else [()] * width
-        texts = (pa.array(column, pa.string()) for column in cells)
-        columns = [keep_only(text, steps(bytes_of(text)[1]) > 0) for text in texts]
+        columns = [empty_as_null(pa.array(column, pa.string())) for column in cells]
         records = np.arange(len(chosen))
         yield Batch(
             source=context.source(options),

@@ -16,8 +16,8 @@ from forebay.projections.ledger import Ledger, claim
 from forebay.projections.states import States
 from forebay.projections.timeline import Timeline
 from forebay.schemas.errors import Failure, UnavailableError
-from forebay.schemas.events import decode_fact
 from forebay.schemas.execution import Execution
+from forebay.schemas.facts import decode_fact
 from forebay.streams.faults import failure_of
 from forebay.streams.history_agent import project_all
 from forebay.streams.log.reader import LogReader

@@ -6,13 +6,12 @@ from posixpath import join, split
 from forebay.schemas.automation.operations import Export
 from forebay.schemas.automation.runs import Outcome, Receipt
 from forebay.schemas.errors import ForebayError, UsageError
-from forebay.streams.running.folders import open_folder
 from forebay.streams.running.work import Work
 
 
 async def export(work: Work, operation: Export) -> Outcome:
     work.rights.require("upload", f"source:{operation.to}")
-    folder = await open_folder(*await work.source(operation.to), work.resources.settings)
+    _, folder = await work.folder(operation.to)
     parent, name = split(operation.file)
     draft = join(parent, f".{name}.{work.key()}.partial")
     if await folder.is_folder(operation.file):

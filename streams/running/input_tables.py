@@ -21,8 +21,7 @@ from forebay.schemas.execution import Execution, Request
 from forebay.schemas.options import ReadOptions
 from forebay.schemas.settings import Settings
 from forebay.schemas.table_schema import Field, Schema
-from forebay.streams.log.chunking import Parts, stored_chunks
-from forebay.streams.log.reader import LogReader
+from forebay.streams.log.chunking import Parts, read_back
 from forebay.streams.running.work import Engine, Work
 from forebay.streams.validation.validator import Validator
 
@@ -87,13 +86,9 @@ async def _records(work: Work) -> dict[str, list[Raw]]:
     if not ((upload := work.run.upload) and upload.content):
         return {}
     topics = work.resources.log.topics
-    place = (topics.chunks, topics.partition_of(work.run.dataset))
     parts = Parts(upload, partial(parts_of, work.resources.database))
-    async with LogReader(topics) as reader:
-        offsets = range(upload.offset, await reader.end_of(place))
-        pieces = [
-            p async for p in stored_chunks(reader, place, offsets, parts, upload.content.chunks)
-        ]
+    stored = read_back(topics, work.run.dataset, upload, parts, upload.content.chunks)
+    pieces = [piece async for piece in stored]
     return {
         each.name: each.data for each in msgspec.json.decode(b"".join(pieces), type=list[_Passed])
     }

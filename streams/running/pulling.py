@@ -17,7 +17,7 @@ from forebay.schemas.names import printable
 from forebay.schemas.spans import span_of
 from forebay.streams.log.uploading import check_size
 from forebay.streams.running import loading
-from forebay.streams.running.folders import File, Folder, open_folder
+from forebay.streams.running.folders import File, Folder
 from forebay.streams.running.work import Work
 
 
@@ -71,8 +71,7 @@ class Pull:
     async def run(self) -> Outcome:
         work, name = self._work, self._stage.name
         work.rights.require("read", f"source:{self._recipe.source}")
-        source, credentials = await work.source(self._recipe.source)
-        folder = await open_folder(source, credentials, work.resources.settings)
+        source, folder = await work.folder(self._recipe.source)
         appending = mode_of(self._stage, work.request()) == "append"
         seen = Seen(
             await work.catalog.pulled(name), await work.catalog.withdrawn(name), appending=appending

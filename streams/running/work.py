@@ -11,15 +11,10 @@ from typing import Any
 from forebay.projections.catalog import Catalog
 from forebay.projections.history import History
 from forebay.projections.ledger import Ledger
+from forebay.projections.sandbox.gateways import Gateway, SourceGateway
 from forebay.projections.sandbox.logins import Logins
 from forebay.projections.sandbox.results import Result
-from forebay.projections.sandbox.session import (
-    Gateway,
-    Sample,
-    Session,
-    SourceGateway,
-    open_session,
-)
+from forebay.projections.sandbox.session import Sample, Session, open_session
 from forebay.projections.sandbox.tables import name_at
 from forebay.schemas.access import Rights
 from forebay.schemas.automation.operations import OnRows, Place
@@ -29,12 +24,14 @@ from forebay.schemas.automation.recipes import NamedSource
 from forebay.schemas.automation.runs import Outcome, Plan, Receipt, Step
 from forebay.schemas.automation.sql_text import Statement, identifier, names_in, one_query
 from forebay.schemas.commands import CommitOperation, StartJob
-from forebay.schemas.errors import ForebayError
+from forebay.schemas.errors import ForebayError, UsageError
 from forebay.schemas.execution import Execution, Job, Request
 from forebay.schemas.names import derived_id, new_id, qualify, quote
 from forebay.streams.log.secrets import credentials_of
 from forebay.streams.log.tokens import Tokens
 from forebay.streams.owning.resources import Resources
+from forebay.streams.running.folders import Folder
+from forebay.streams.running.landing import Landing
 
 # How many operations of one worker run SQL at once.
 SQL_AT_ONCE = 6
@@ -127,6 +124,14 @@ class Work:
         )
         self._secrets.update(credentials.values())
         return source, credentials
+
+    async def folder(self, name: str) -> tuple[NamedSource, Folder]:
+        source, credentials = await self.source(name)
+        if source.is_database:
+            raise UsageError("wrong_source", "The source is a database, not files.")
+        folder = (Landing if source.landing else Folder)(self.resources.settings)
+        await folder.open(source.landing or source.url or "", credentials)
+        return source, folder
 
     def without_secrets(self, message: str) -> str:
         """A server or a library may quote what it was given."""

@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forebay.schemas.columns import bytes_of, keep_only, to_mask
+from forebay.schemas.columns import bytes_of, empty_as_null, to_mask
 from forebay.schemas.table_schema import Field
 from forebay.streams.validation.family import Converted, Cues, Family, Fault, Tally
 
@@ -15,8 +15,7 @@ _CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 class Strings(Family):
     def __init__(self, text: pa.Array, cues: Cues) -> None:
         if cues.options.trim:
-            text = pc.utf8_trim_whitespace(text)
-            text = keep_only(text, to_mask(pc.not_equal(text, "")))
+            text = empty_as_null(pc.utf8_trim_whitespace(text))
         self._text = text
         self.tally = Counter()
 

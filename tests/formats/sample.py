@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forebay.compose.local.stack import LocalStack
-from forebay.schemas.events import FORMAT
+from forebay.schemas.facts import FORMAT
 from forebay.schemas.settings import Settings
 from tests.api.test_tus import create, patch
 from tests.streams.reading.unpacking.packing import packed_by

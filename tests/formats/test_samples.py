@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
-from forebay.schemas.events import FORMAT
+from forebay.schemas.facts import FORMAT
 from tests.formats.sample import outcome, settings_of
 
 

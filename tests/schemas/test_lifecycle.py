@@ -9,9 +9,9 @@ from forebay.schemas.dataset import Dataset
 from forebay.schemas.decide import decide
 from forebay.schemas.definition import Definition, Thresholds
 from forebay.schemas.errors import Failure, LoadError
-from forebay.schemas.events import Fact, decode_fact, encode_fact
 from forebay.schemas.evolve import evolve
 from forebay.schemas.execution import Content, Reading, Request, Rows, Steps, Upload
+from forebay.schemas.facts import Fact, decode_fact, encode_fact
 from forebay.schemas.table_schema import Field, Schema
 
 NAMES = {"dataset": "d", "execution": "e"}
