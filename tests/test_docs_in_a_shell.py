@@ -1,17 +1,22 @@
 """The manual's shell examples, run by bash as they are written."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.server import Server
 from tests.test_docs import ROOT, blocks
 
 ORDERS = (ROOT / "examples" / "orders.csv").read_text()
 FEWER = "".join(ORDERS.splitlines(keepends=True)[:4])
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+BASH = ["bash", "-e", "-o", "pipefail", "-c"]
 LISTEN_WHILE_LOADING = """
 {} > heard 2>&1 &
 trap "kill $!" EXIT
@@ -34,14 +39,13 @@ def shell(installation, tmp_path):
         **os.environ,
         **given,
         **{f"FOREBAY_{name}": value for name, value in given.items()},
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PATH": PATH,
         "no_proxy": "*",
     }
 
     def shell(script):
-        call = ["bash", "-e", "-o", "pipefail", "-c", script]
         options = {"cwd": tmp_path, "env": environment, "input": "", "timeout": 60}
-        done = subprocess.run(call, capture_output=True, text=True, **options)
+        done = subprocess.run([*BASH, script], capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -94,3 +98,48 @@ def test_tokens_a_pipeline_and_a_scenario(shell):
     assert [each["status"] for each in shell.server.pages("jobs", scenario="quote")] == [
         "completed"
     ] * 2
+
+
+def test_your_own_servers(installation, tmp_path, dataset):
+    [example], known = blocks("sh", "running"), installation.server
+    environment = installation.environment | {"PATH": PATH}
+    for name in ("FOREBAY_POSTGRES_DSN", "FOREBAY_KAFKA_BOOTSTRAP_SERVERS"):
+        example = re.sub(f"{name}=.*", f"{name}={environment.pop(name)}", example)
+    example = example.replace("forebay serve", "printf $FOREBAY_TOKEN > token; forebay serve")
+
+    with subprocess.Popen([*BASH, example], cwd=tmp_path, env=environment, process_group=0) as bash:
+        try:
+            installation.wait_for("/readyz")
+            token = (tmp_path / "token").read_text()
+            with Server(known.url, token, known.dsn, known.kafka, installation.name) as server:
+                assert server.load(dataset, ORDERS)["rows"]["inserted"] == 8
+            assert known.http.get("/v1/datasets").status_code == 401
+        finally:
+            os.killpg(bash.pid, signal.SIGKILL)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
+def test_the_local_stack(shared_stack, tmp_path):
+    [example], programs = blocks("sh", "local-stack"), shared_stack.postgres_program("psql").parent
+    own = {"PATH": f"{PATH}{os.pathsep}{programs}", "FOREBAY_DATA_DIR": str(tmp_path / "stack")}
+
+    said = subprocess.check_output(
+        [*BASH, f"trap 'forebay down' ERR\n{example}"],
+        env=os.environ | own,
+        input="SELECT 6 * 7 AS answer, count(*) FROM forebay.partitions",
+        text=True,
+    )
+
+    assert re.search(r"is ready.*42 \| +8\n.*Stopped the local stack", said, re.DOTALL)
+
+
+def test_the_secrets_for_compose(tmp_path):
+    """All but its last line, which needs a container engine."""
+    [example] = blocks("sh", "operations")
+    (tmp_path / "compose").mkdir()
+
+    subprocess.run([*BASH, example.rpartition("docker compose")[0]], cwd=tmp_path, check=True)
+
+    made = re.findall(r"(\w+)=[0-9a-f]{48}\n", (tmp_path / "compose/.env").read_text())
+    needed = re.findall(r"\$\{(\w+):\?", (ROOT / "compose/compose.yaml").read_text())
+    assert set(made) >= set(needed) != set()
