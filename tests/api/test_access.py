@@ -287,6 +287,29 @@ def test_an_idle_connection_is_closed(installation, sent):
         assert idle.makefile("rb").read().count(b"200 OK") == sent.count(b"\r\n\r\n")
 
 
+def test_a_connection_past_the_limit_is_closed_and_the_others_go_on(installation):
+    installation.spawn("serve", max_connections=1)
+    installation.wait_for("/healthz")  # its connection stays open
+    address = ("127.0.0.1", installation.server.http.base_url.port)
+
+    with socket.create_connection(address, 10) as second:
+        assert second.recv(1) == b""
+    assert installation.server.http.get("/healthz").is_success
+
+
+def test_a_senders_event_streams_are_limited(server, dataset):
+    sender = server.token_for(dataset, {dataset: "read"})
+
+    def listen(stack, caller):
+        return stack.enter_context(caller.http.stream("GET", "/v1/events")).status_code
+
+    with ExitStack() as stack:
+        assert [listen(stack, sender) for _ in range(17)] == [200] * 16 + [429]
+        assert listen(stack, server) == 200
+    with ExitStack() as stack:
+        eventually(lambda: listen(stack, sender) == 200)
+
+
 def test_a_rerun_is_no_way_round_the_grants(server, dataset):
     overwrite = server.load(dataset, "a\n1\n", mode="overwrite")
     operator = server.token_for(dataset, {dataset: "upload execute"})

@@ -130,6 +130,20 @@ def test_it_compresses_what_is_not_compressed(client, dataset, is_packed):
     )
 
 
+def test_by_default_it_compresses_only_for_another_machine(client, server, dataset, monkeypatch):
+    # With the server itself as the proxy, the other machine's name is never looked up.
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "localhost")
+    file = numbered(0, 20_000)
+
+    with Client("http://forebay.invalid", server.token) as remote:
+        far = remote.load(file, f"{dataset}_far")
+    near = client.load(file, dataset)
+
+    assert (far.content.size < len(file) / 3, near.content.size) == (True, len(file))
+    assert server.rows(f"{dataset}_far") == server.rows(dataset)
+
+
 def test_it_resumes_by_itself_when_the_server_is_killed(installation, dataset):
     server, killed = installation.start(), []
 

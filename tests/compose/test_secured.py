@@ -59,7 +59,8 @@ class Secured:
 listeners=CLIENT://${{client}},CONTROLLER://${{controller}},{more}
 advertised.listeners=CLIENT://${{client}},{more}
 listener.security.protocol.map=CLIENT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,SECURE:SASL_SSL,MUTUAL:SSL
-listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.secure.sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.secure.scram-sha-256.sasl.jaas.config={scram} required;
 listener.name.secure.scram-sha-512.sasl.jaas.config={scram} required;
 listener.name.mutual.ssl.client.auth=required
 ssl.principal.mapping.rules=RULE:.*CN=([a-z]+).*/$$1/
@@ -74,8 +75,10 @@ super.users=User:forebay
     def grant(self):
         info = self.stack.info()
         client = admin.AdminClient(info.kafka)
-        scram = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
-        credential = admin.UserScramCredentialUpsertion("least", scram, PASSWORD.encode())
+        for mechanism in (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512):
+            scram = admin.ScramCredentialInfo(mechanism, 4096)
+            credential = admin.UserScramCredentialUpsertion("least", scram, PASSWORD.encode())
+            client.alter_user_scram_credentials([credential])["least"].result(30)
         acls = [
             admin.AclBinding(
                 kind,
@@ -91,10 +94,7 @@ super.users=User:forebay
             )
             for operation in operations.split(", ")
         ]
-        for done in (
-            *client.alter_user_scram_credentials([credential]).values(),
-            *client.create_acls(acls).values(),
-        ):
+        for done in client.create_acls(acls).values():
             done.result(30)
 
         cluster = self.stack.folder / "postgres"
@@ -187,6 +187,18 @@ def test_all_the_work_is_done_over_tls_with_the_least_privileges(secured, tmp_pa
             plain.http.get("/healthz")
 
 
+def replay_with(settings, secured, folder):
+    """The shortest command that logs in to both servers."""
+    with Installation(secured.stack, folder) as installation:
+        return subprocess.run(
+            [sys.executable, "-m", "forebay", "replay"],
+            env=installation.environment
+            | {f"FOREBAY_{name.upper()}": value for name, value in settings.items()},
+            capture_output=True,
+            text=True,
+        )
+
+
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
@@ -201,16 +213,18 @@ def test_a_server_that_is_not_trusted_or_does_not_trust_us_is_not_used(
     settings = secured.settings()
     wrong = settings[setting].replace("ca.pem", "other-ca.pem")
     settings[setting] = "wrong" if setting == "kafka_password" else wrong
-    with Installation(secured.stack, tmp_path) as installation:
-        done = subprocess.run(
-            [sys.executable, "-m", "forebay", "replay"],
-            env=installation.environment
-            | {f"FOREBAY_{name.upper()}": value for name, value in settings.items()},
-            capture_output=True,
-            text=True,
-        )
+
+    done = replay_with(settings, secured, tmp_path)
 
     assert (done.returncode, words in done.stderr) == (1, True)
+
+
+def test_the_other_scram_mechanism_logs_in(secured, tmp_path):
+    settings = secured.settings() | {"kafka_sasl_mechanism": "SCRAM-SHA-256"}
+
+    done = replay_with(settings, secured, tmp_path)
+
+    assert done.returncode == 0, done.stderr
 
 
 def test_serving_beyond_loopback_needs_tls_or_a_proxy(installation):

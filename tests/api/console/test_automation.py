@@ -125,6 +125,35 @@ def test_a_scenario_is_built_tried_and_run(console, server, dataset):
     expect(page.locator("ol.steps.padded > li")).to_have_count(1)
 
 
+def test_a_new_recipe_does_not_replace_one_of_its_name(console, server, dataset):
+    save(server, "specification", dataset, sql="SELECT 1")
+    console.allow("status of 409")
+    console.open("scenarios?tab=specification")
+    console.press("New specification")
+    console.fill(Name=dataset, SQL="SELECT 2")
+
+    for _ in range(2):
+        with console.page.expect_response(re.compile("if_version=0")):
+            console.press("Save", console.dialog)
+        console.see("That name is taken.", console.dialog)
+
+    assert server.get(f"specifications/{dataset}")["version"] == 1
+
+
+def test_editing_an_operation_keeps_a_rule_of_several_lines(console, server, dataset):
+    rules = ["n > 0\nAND n < 9 -- a digit", "n <> 5"]
+    check = {"type": "check", "table": "before", "rules": rules}
+    save(server, "scenario", dataset, operations=[check])
+    console.open(f"scenarios/{dataset}")
+    console.press("Actions on operation 1")
+    console.press("Edit", console.page.locator("ol.steps.padded"))
+    console.fill(Table="after")
+    console.confirm("Save")
+
+    [saved] = server.get(f"scenarios/{dataset}")["recipe"]["operations"]
+    assert (saved["table"], saved["rules"]) == ("after", rules)
+
+
 def test_a_token_is_made_signs_in_by_keyboard_and_is_revoked(console, visit, server, dataset):
     server.load(dataset, "n\n1\n")
     console.open("access")

@@ -9,6 +9,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import asyncssh
 import pytest
 
 from forebay.compose.local import conda
@@ -140,15 +141,19 @@ def serving(call, port):
 
 
 @pytest.fixture
-def s3(tmp_path, dataset):
-    """The folder that rclone's S3 server has the objects in, the source, and a wrong one."""
+def rclone():
     try:
         cache = cache_folder(Settings.from_environment(os.environ))
-        rclone = conda.install("rclone", 1, cache, needed="an S3 server") / "rclone"
+        return conda.install("rclone", 1, cache, needed="an S3 server") / "rclone"
     except ForebayError:
         if platform.machine() == "x86_64":
             raise
         pytest.skip("conda-forge has no rclone for this machine")
+
+
+@pytest.fixture
+def s3(rclone, tmp_path, dataset):
+    """The folder that rclone's S3 server has the objects in, the source, and a wrong one."""
     folder, port = tmp_path / "bucket" / "in", Installation.free_port()
     folder.mkdir(parents=True)
     options = [
@@ -203,7 +208,24 @@ def sftp(tmp_path):
         yield folder, url, credentials, {"host_key": (tmp_path / "user.pub").read_text()}
 
 
-@pytest.mark.parametrize("kind", ["s3", "sftp"])
+@pytest.fixture
+def sftp_by_password(rclone, tmp_path, dataset):
+    """By rclone, as OpenSSH takes only the password of one of the machine's accounts."""
+    key, folder = asyncssh.generate_private_key("ssh-ed25519"), tmp_path / "in"
+    key.write_private_key(tmp_path / "host")
+    folder.mkdir()
+    port, password = Installation.free_port(), f"secret-{dataset}"
+    options = [
+        *("--addr", f"127.0.0.1:{port}", "--key", tmp_path / "host", "--authorized-keys", ""),
+        *("--user", "partner", "--pass", password, "--dir-cache-time", "0s"),
+    ]
+    credentials = {"host_key": key.export_public_key().decode(), "password": password}
+    with serving([rclone, "serve", "sftp", "--config", "", *options, tmp_path], port):
+        url = f"sftp://partner@127.0.0.1:{port}/in"
+        yield folder, url, credentials, {"password": f"wrong-{dataset}"}
+
+
+@pytest.mark.parametrize("kind", ["s3", "sftp", "sftp_by_password"])
 def test_pulling_from_and_exporting_to_another_server(server, shared_stack, dataset, request, kind):
     folder, url, credentials, wrong = request.getfixturevalue(kind)
     (folder / "2.csv").write_bytes(numbered(3, 300_000))
@@ -242,9 +264,7 @@ def test_pulling_from_and_exporting_to_another_server(server, shared_stack, data
         for r in server.records(topic)
     ]
     logs = "".join(log.read_text() for log in (shared_stack.folder / "logs").glob("*.log"))
-    for secret in (
-        credentials.get("secret") or credentials["private_key"].splitlines()[2],
-        f"wrong-{dataset}",
-    ):
+    right = credentials["private_key"].splitlines()[2] if kind == "sftp" else f"secret-{dataset}"
+    for secret in (right, f"wrong-{dataset}"):
         assert secret not in f"{answers}{logs}{server.get('sources')}"
         assert not any(secret.encode() in record for record in records)

@@ -1,12 +1,19 @@
 """The examples, schedules and outside effects, through killed workers and a replay."""
 
+import os
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from forebay import Client
+from forebay.compose.local.folders import cache_folder
+from forebay.compose.local.part import wait_until_ready
+from forebay.compose.local.postgres import Postgres
+from forebay.compose.local.state import State
+from forebay.schemas.settings import Settings
 from tests.support.automation import (
     ended,
     job_in,
@@ -111,6 +118,34 @@ def test_an_outside_effect_happens_once(site, elsewhere, point, words):
     site.erase_database()
     site.replay()
     assert query("TABLE t") == [(1,), (2,)]
+
+
+def test_an_effect_that_a_restarted_server_cannot_vouch_for_is_not_repeated(site, tmp_path):
+    other = Postgres(tmp_path, cache_folder(Settings.from_environment(os.environ)))
+    state = State(ports={"postgres": site.free_port()})
+
+    def restart():
+        other.stop()
+        other.launch(state)
+        wait_until_ready([other], state)
+
+    try:
+        restart()
+        server = start_dying(site, "sql_committed")
+        save(server, "source", "there", url=state.postgres_dsn)
+        script = "CREATE TABLE IF NOT EXISTS t (n int); INSERT INTO t VALUES (1)"
+        save(server, "scenario", "s", operations=[sql(script, source="there"), sql("SELECT 1")])
+        job = job_in(start(server, "s"))
+        site.worker.wait(60)
+        restart()
+        replace_worker(site)
+
+        job = ended(server, job)
+        assert (job["error"]["code"], statuses(job)) == ("outcome_unknown", ["failed", "skipped"])
+        with psycopg.connect(state.postgres_dsn) as connection:
+            assert connection.execute("TABLE t").fetchall() == [(1,)]
+    finally:
+        other.stop()
 
 
 def test_a_job_that_keeps_meeting_crashes_is_given_up_and_tidies_up(site):
