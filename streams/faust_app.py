@@ -22,6 +22,9 @@ from forebay.streams.log.topics import tls_context
 from forebay.streams.tasks import Tasks
 
 _SESSION_SECONDS = 10  # how long a dead worker keeps its partitions
+# Faust's own 60 and 90 are how long one silent member, or one lost answer, would stall a group.
+_REBALANCE_SECONDS = 15
+_REQUEST_SECONDS = _REBALANCE_SECONDS + 5
 
 
 class Agent(Protocol):
@@ -45,6 +48,11 @@ class _ConsumerThread(AIOKafkaConsumerThread):  # type: ignore[misc]
         consumer._fetch_max_wait_ms = 100
         consumer._fetch_max_bytes = 3 * MIB
         return consumer
+
+    def close(self) -> None:
+        """Faust calls this if a rebalance meets a stopping app, and would close the sockets from
+        the wrong thread. The consumer's own thread closes them as it stops.
+        """
 
 
 class _Consumer(Consumer):  # type: ignore[misc]
@@ -148,6 +156,8 @@ def _new_app(group: str, settings: Settings, state_folder: str) -> _App:
         broker=[f"kafka://{server.strip()}" for server in servers],
         broker_credentials=credentials,
         broker_session_timeout=_SESSION_SECONDS,
+        broker_rebalance_timeout=_REBALANCE_SECONDS,
+        broker_request_timeout=_REQUEST_SECONDS,
         broker_heartbeat_interval=1,
         # A named worker that restarts takes its place back without waiting for the timeout.
         consumer_group_instance_id=settings.worker_name,
