@@ -107,7 +107,7 @@ def kill_postgres(site):
 def freeze_in_copy(site):
     """It wakes only once the other worker has loaded the file that it was copying."""
     copying = (
-        "SELECT client_port FROM pg_stat_activity "
+        "SELECT client_port, inet_server_port() FROM pg_stat_activity "
         "WHERE state = 'active' AND query LIKE 'COPY %%frozen%%'"
     )
     with site.server.open_upload("frozen", mode="overwrite", force="true") as upload:
@@ -117,12 +117,14 @@ def freeze_in_copy(site):
             upload.send(numbered(0, 1, header=False))
             return site.server.sql(copying)
 
-        [(port,)] = eventually(ports)
+        [ends] = eventually(ports)
         [worker] = [
             process
             for process in site.processes.values()
             if any(
-                each.laddr.port == port for each in psutil.Process(process.pid).net_connections()
+                # Connections to different servers can have the same port at this end.
+                each.raddr and (each.laddr.port, each.raddr.port) == ends
+                for each in psutil.Process(process.pid).net_connections()
             )
         ]
         worker.send_signal(signal.SIGSTOP)
