@@ -92,7 +92,7 @@ function frame(page) {
     h("a.skip", { href: "#main", onclick: skip }, "Skip to the page"),
     h(
       "header.sidebar",
-      h("a.brand", { href: to`` }, h("img", { src: new URL("logo.svg", import.meta.url), alt: "" }), "Forebay"),
+      h("a.brand", { href: to`` }, h("span.logo"), "Forebay"),
       h("nav", { "aria-label": "Main" }, SECTIONS.map(link)),
       h(
         ".account",

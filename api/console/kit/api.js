@@ -1,6 +1,6 @@
 // Requests to the API, and the answers that the page on show depends on.
 
-import { redraw } from "./dom.js";
+import { redraw, redrawSoon } from "./dom.js";
 
 const CSRF_KEY = "forebay.csrf";
 
@@ -167,7 +167,7 @@ class Resource {
     const { signal } = (this.request = new AbortController());
     try {
       const text = await (await send("GET", url, { signal })).text();
-      if (text !== this.text || this.error || this.isCutOff) redraw();
+      if (text !== this.text || this.error || this.isCutOff) redrawSoon();
       if (text !== this.text) Object.assign(this, { text, data: this.parse(text) });
       this.error = this.isCutOff = undefined;
     } catch (error) {

@@ -8,6 +8,7 @@ const CONTROLLED = ["value", "checked"];
 let paint = () => {};
 let report = () => {};
 let isDue = false;
+let timer = null;
 
 export function start(painter, reporter) {
   [paint, report] = [painter, reporter];
@@ -21,6 +22,11 @@ export function redraw() {
     isDue = false;
     paint();
   });
+}
+
+/** Answers come in bunches, and one drawing does for all that are already queued. */
+export function redrawSoon() {
+  timer ??= setTimeout(() => ((timer = null), redraw()));
 }
 
 /** h("a.button.primary", {href}, "text", …). A string child is always text. */

@@ -24,7 +24,7 @@ export function signInPage(fault) {
       h(
         "form.card.stack",
         { onsubmit },
-        h("img", { src: new URL("../logo.svg", import.meta.url), alt: "" }),
+        h("span.logo"),
         h("h1", "Sign in to Forebay"),
         field("Token", input(form, "token", { type: "password", required: true, autofocus: true, autocomplete: "current-password" })),
         fault && notice("bad", fault),
