@@ -21,11 +21,13 @@ WHERE {{}} ORDER BY started_at DESC, id DESC LIMIT $1
 )
 
 -- name: is_unresolved
+-- As a join, or with a range that is open at one end, it would read the whole history.
 NOT EXISTS (
     SELECT FROM history_executions AS later
-    WHERE later.dataset = executions.dataset AND later.started_at > executions.started_at
-      AND later.status IN ('loaded', 'duplicate')
+    WHERE later.dataset = executions.dataset AND later.status IN ('loaded', 'duplicate')
+      AND later.started_at > executions.started_at AND later.started_at < 'infinity'
       AND (later.upload = executions.upload OR later.filename = executions.filename)
+    OFFSET 0
 )
 
 -- name: rejects

@@ -24,14 +24,14 @@ SELECT state FROM ledger_executions WHERE upload = $1 ORDER BY started_at
 
 -- name: with_copies
 -- Also the uploads that only repeated it, and were not loaded by a rerun.
-SELECT state FROM ledger_executions WHERE upload = $1 OR upload IN (
+SELECT state FROM ledger_executions WHERE upload = ANY ($1::text || ARRAY(
     SELECT upload FROM ledger_executions
     WHERE upload IN (
         SELECT copy.upload FROM ledger_executions AS original
         JOIN ledger_executions AS copy ON copy.duplicate_of = original.id WHERE original.upload = $1
     )
     GROUP BY upload HAVING bool_and(status = 'duplicate')
-)
+))
 
 -- name: definition
 SELECT definition FROM definitions WHERE dataset = $1 AND version = $2

@@ -3,15 +3,19 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from forebay import Client
+from forebay.schemas.settings import Settings
 from tests.benchmarks import inputs
 from tests.benchmarks.admission import PLAIN
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.browsing import signed_in
 from tests.benchmarks.report import Line, memory_line
 from tests.benchmarks.small_files import post_small
+from tests.support.installation import Installation
 
 # Follows a link as a user would, and gives the milliseconds until the page shows its data.
 _VISIT = """async ([address, selector]) => {
@@ -26,20 +30,28 @@ _VISIT = """async ([address, selector]) => {
 _WHOLE = "#app[aria-busy=false]"
 
 
-def crowded(bench: Bench) -> Iterator[Line]:
-    full, fresh, seconds = bench.new_name(), bench.new_name(), {"full": [], "fresh": []}
-    with bench.http() as http:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda _: post_small(http, full), range(10_000)))
+def _against_the_first(bench: Bench, full: str) -> Line:
+    """In turns with an empty installation, as a cost may grow with all datasets' history."""
+    with (
+        bench.http() as http,
+        TemporaryDirectory() as folder,
+        Installation(bench.stack, Path(folder), show_log=False) as installation,
+    ):
+        empty = installation.start(partitions=Settings().partitions).http
         bench.settle()
-        for _ in range(40):
-            seconds["full"].append(post_small(http, full))
-            seconds["fresh"].append(post_small(http, fresh))
-    late, early = (1000 * median(each) for each in seconds.values())
+        pairs = [(post_small(http, full), post_small(empty, full)) for _ in range(60)]
+    late, early = (1000 * median(each) for each in zip(*pairs, strict=True))
     result = f"{late:.0f} ms against {early:.0f} ms: {late / early:.2f}×"
-    yield Line(
-        "A load after 10,000, against a new dataset's", result, "1.2×, goal 1×", late <= 1.2 * early
+    return Line(
+        "A load after 10,000, against the first 60", result, "1.2×, goal 1×", late <= 1.2 * early
     )
+
+
+def crowded(bench: Bench) -> Iterator[Line]:
+    full = bench.new_name()
+    with bench.http() as http, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: post_small(http, full), range(10_000)))
+    yield _against_the_first(bench, full)
 
     file = inputs.lineitem_changed(
         "ugly", lambda n, row: [*row[:4], "ten", *row[5:]] if n % 100_000 else row[:-3]

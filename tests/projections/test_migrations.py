@@ -24,3 +24,14 @@ async def test_a_later_release_migrates_and_the_running_worker_stops(
     assert server.sql(f"TABLE {installation.name}.counted") == [(1,)]
     assert installation.worker.wait(60) == 1
     assert "A newer Forebay" in installation.log()
+
+
+def test_indexed_text_has_one_collation_so_that_any_join_can_use_the_index(server):
+    collations = server.sql(
+        "SELECT DISTINCT collname FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid "
+        "JOIN pg_collation ON pg_collation.oid = attcollation "
+        "WHERE relkind = 'i' AND relnamespace = 'forebay'::regnamespace "
+        "AND atttypid = 'text'::regtype"
+    )
+
+    assert collations == [("C",)]

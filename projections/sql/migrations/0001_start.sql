@@ -1,3 +1,5 @@
+-- Every text in an index has the collation "C". A join of two collations cannot use the other's index.
+
 -- The Kafka log that this database belongs to. One row.
 CREATE TABLE log_identity (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
@@ -33,7 +35,7 @@ CREATE TABLE ledger_datasets (
     late boolean NOT NULL,
     -- Its table, while it has one.
     relation text,
-    latest_load text,
+    latest_load text COLLATE "C",
     -- Of its recipe.
     family text,
     has_schedules boolean NOT NULL,
@@ -55,7 +57,7 @@ CREATE TABLE parts (
 );
 
 CREATE TABLE definitions (
-    dataset text,
+    dataset text COLLATE "C",
     version integer,
     definition json NOT NULL,
     PRIMARY KEY (dataset, version)
@@ -63,18 +65,18 @@ CREATE TABLE definitions (
 
 CREATE TABLE ledger_executions (
     id text COLLATE "C" PRIMARY KEY,
-    dataset text NOT NULL,
+    dataset text COLLATE "C" NOT NULL,
     kind text NOT NULL,
     filename text,
     sender text NOT NULL,
-    process_id text,
-    idempotency_key text,
+    process_id text COLLATE "C",
+    idempotency_key text COLLATE "C",
     started_at timestamptz NOT NULL,
-    status text NOT NULL,
+    status text COLLATE "C" NOT NULL,
     attempt integer NOT NULL,
-    upload text,
-    sha256 text,
-    duplicate_of text,
+    upload text COLLATE "C",
+    sha256 text COLLATE "C",
+    duplicate_of text COLLATE "C",
     uploaded_at timestamptz,
     finished_at timestamptz,
     -- Its load number while it is live.
@@ -105,10 +107,10 @@ CREATE INDEX ledger_executions_key ON ledger_executions (dataset, idempotency_ke
 
 -- Hashes of a sample of each named load's rows, to recognise a corrected copy of its file.
 CREATE TABLE sketches (
-    dataset text,
+    dataset text COLLATE "C",
     load_number integer,
-    execution text NOT NULL,
-    filename text NOT NULL,
+    execution text COLLATE "C" NOT NULL,
+    filename text COLLATE "C" NOT NULL,
     sketch bytea NOT NULL,
     PRIMARY KEY (dataset, load_number)
 );
@@ -123,15 +125,15 @@ CREATE TABLE footprints (
 
 -- Names the table that holds each dataset's rows as they were before its latest upsert.
 CREATE TABLE before_images (
-    dataset text PRIMARY KEY,
-    execution text,
+    dataset text COLLATE "C" PRIMARY KEY,
+    execution text COLLATE "C",
     relation text NOT NULL,
     rows bigint NOT NULL
 );
 
 -- Datasets whose tables a replay has still to bring up to the ledger, and what each table holds.
 CREATE TABLE arrears (
-    dataset text PRIMARY KEY,
+    dataset text COLLATE "C" PRIMARY KEY,
     state json NOT NULL,
     loads text[] NOT NULL,
     error json
@@ -140,7 +142,7 @@ CREATE TABLE arrears (
 CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY,
     partition integer NOT NULL,
-    dataset text NOT NULL,
+    dataset text COLLATE "C" NOT NULL,
     sequence bigint NOT NULL,
     event bytea NOT NULL,
     decided_at timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -158,8 +160,8 @@ CREATE TABLE history_positions (
 
 -- The events that gave a subject a new definition or a new recipe.
 CREATE TABLE versions (
-    subject text,
-    type text,
+    subject text COLLATE "C",
+    type text COLLATE "C",
     version integer,
     event bytea NOT NULL,
     PRIMARY KEY (subject, type, version)
@@ -176,7 +178,7 @@ CREATE INDEX history_executions_open ON history_executions (status) WHERE status
 
 -- An attempt's latest batch result, less its rejects.
 CREATE TABLE progress (
-    execution text,
+    execution text COLLATE "C",
     attempt integer,
     batch integer NOT NULL,
     result json NOT NULL,
@@ -228,20 +230,20 @@ CREATE TABLE facts (
 
 -- The answers to requests that start no execution.
 CREATE TABLE answers (
-    command text PRIMARY KEY,
+    command text COLLATE "C" PRIMARY KEY,
     error json
 );
 
 -- Counters for /metrics. Each partition has its own rows, so that projectors never contend.
 CREATE TABLE totals (
     partition integer,
-    metric text,
-    label text,
+    metric text COLLATE "C",
+    label text COLLATE "C",
     value double precision NOT NULL,
     PRIMARY KEY (partition, metric, label)
 );
 
 CREATE TABLE spent_tickets (
-    nonce text PRIMARY KEY,
+    nonce text COLLATE "C" PRIMARY KEY,
     spent_at timestamptz NOT NULL DEFAULT now()
 );
